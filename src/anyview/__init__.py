@@ -1,0 +1,1 @@
+"""Adversarial images and 3D objects that hold from any view."""
