@@ -15,7 +15,7 @@ def resnet18_cifar10() -> nn.Module:
     model: Any = timm.create_model("resnet18", num_classes=len(CLASSES))
     model.conv1 = nn.Conv2d(3, 64, kernel_size=3, padding=1, bias=False)
     model.maxpool = nn.Identity()
-    return model
+    return _with_cifar_metadata(model)
 
 
 def vgg16_bn_cifar10() -> nn.Module:
@@ -28,6 +28,19 @@ def vgg16_bn_cifar10() -> nn.Module:
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d | nn.BatchNorm2d | nn.Linear):
             layer.reset_parameters()
+    return _with_cifar_metadata(model)
+
+
+def _with_cifar_metadata(model: Any) -> nn.Module:
+    """Replace the ImageNet preprocessing and labels that timm attaches."""
+    model.pretrained_cfg = model.default_cfg = model.pretrained_cfg | {
+        "input_size": (3, 32, 32),
+        "mean": MEAN,
+        "std": STD,
+        "crop_pct": None,
+        "num_classes": len(CLASSES),
+        "label_names": CLASSES,
+    }
     return model
 
 

@@ -1,0 +1,216 @@
+"""Probe a model, and make a Classifier that allows for what the probes show."""
+
+import inspect
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from anyview.classifier.classifier import Classifier, checksum, plain_float32
+from anyview.classifier.labels import IMAGENET_CLASSES, Labels
+from anyview.classifier.network import Network
+from anyview.classifier.outputs import Output
+from anyview.classifier.private import PrivateCall, freeze, reachable, unwrapped
+from anyview.classifier.probes import describe, probe_pictures, random_state, seeded_randomness
+from anyview.errors import InputError
+
+# How far the top logit stands above the median one. Trained networks lie well inside the range.
+USUAL_LEAD = 6.0
+LEAD_RANGE = (0.04, 50.0)
+
+
+@dataclass
+class Source:
+    """A model, and what is known about it before it runs."""
+
+    name: str
+    model: Callable
+    size: tuple[int, int] | None = None
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    assumed: str = ""  # where mean and std come from, if they are only a good guess
+    unknown_normalisation: str = ""  # why there is not even a guess
+    labels: Labels | None = None
+    crop_fraction: float | None = None
+    from_library: bool = False  # built here, so there is no need to copy or repair it
+    code: str = ""
+    notes: list[str] = field(default_factory=list)
+
+
+def prepare(source: Source, size: tuple[int, int], device: torch.device) -> Classifier:
+    notes = list(source.notes)
+    with torch.inference_mode(False), torch.no_grad(), seeded_randomness(device):
+        pictures = probe_pictures(2 if size[0] * size[1] > 128**2 else 8, size).to(device)
+        network = Network(_private_model(source, device, notes), source.mean, source.std)
+        network.to(device).eval()
+        with plain_float32(device):
+            untouched = random_state(device)
+            scores, logits = _first_run(network, pictures, source.name, notes)
+            draws = random_state(device) != untouched
+            stochastic = _probe_repeats(network, pictures, scores, draws)
+            _read_output(network, pictures, scores, logits, notes)
+            _rescale(network, scores if logits is None else logits, notes)
+    if stochastic:
+        notes.append("The model is random: it gives different outputs for the same image.")
+    return Classifier(
+        name=source.name,
+        module=network,
+        labels=_labels(source, max(2, scores.shape[1]), notes),
+        size=size,
+        device=device,
+        crop_fraction=source.crop_fraction,
+        notes=notes,
+        stochastic=stochastic,
+        channels_last=not network.needs_contiguous,
+        definition=source.code + _describe_function(source.model),
+    )
+
+
+def _private_model(source: Source, device: torch.device, notes: list[str]) -> nn.Module:
+    if source.from_library and isinstance(source.model, nn.Module):
+        return freeze(source.model, device)
+    model = unwrapped(source.model)
+    modules = [value for value in reachable(model) if isinstance(value, nn.Module)]
+    layers = [layer for module in modules for layer in module.modules()]
+    if any(layer.training and _depends_on_mode(layer) for layer in layers):
+        notes.append("The model was in training mode; a copy in evaluation mode is used.")
+    types = {weight.dtype for module in modules for weight in module.parameters()}
+    if types & {torch.float16, torch.bfloat16}:
+        notes.append("The model was in half precision; a float32 copy is used.")
+    try:
+        return PrivateCall(model, device)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            f"--model {source.name} cannot be copied ({describe(error)}). "
+            "Remove whatever copy.deepcopy cannot copy from the module, such as a lock or a file."
+        ) from error
+
+
+def _depends_on_mode(layer: nn.Module) -> bool:
+    return any(word in type(layer).__name__ for word in ("BatchNorm", "Drop"))
+
+
+def _first_run(
+    network: Network, pictures: Tensor, name: str, notes: list[str]
+) -> tuple[Tensor, Tensor | None]:
+    """Run the model on colour pictures or, if it refuses those, on grey ones."""
+    model, errors = network.model, []
+    for network.grey in (False, True):
+        try:
+            with model.discovering(network) if isinstance(model, PrivateCall) else nullcontext():
+                scores, logits = network.scores_and_logits(pictures)
+            break
+        except Exception as error:
+            errors.append(error)
+    else:
+        height, width = pictures.shape[2:]
+        raise InputError(
+            f"--model {name} fails on {height}x{width} images ({describe(errors[0])}). Check "
+            "--input-size, and that it takes [N, 3, H, W] images and returns [N, classes] scores."
+        ) from errors[0]
+    if network.grey:
+        notes.append("The model takes one channel, so images are turned grey for it.")
+    if scores.isnan().any() or scores.isposinf().any():
+        raise InputError(
+            f"--model {name} gives NaN or infinite outputs. Check its weights, --mean and --std."
+        )
+    return scores, logits
+
+
+def _probe_repeats(network: Network, pictures: Tensor, scores: Tensor, draws: bool) -> bool:
+    """Settle whether the model takes channels-last input, and return whether it is random."""
+    try:
+        again = network.scores(pictures.contiguous(memory_format=torch.channels_last))
+    except Exception:
+        again = None
+    agrees = again is not None and _close(again, scores, 1e-4)
+    # A model that draws random numbers may still repeat itself by chance, as a coin does.
+    repeats = 12 if draws else 0 if agrees else 1
+    stochastic = any(not _close(network.scores(pictures), scores, 1e-6) for _ in range(repeats))
+    network.needs_contiguous = again is None or not (agrees or stochastic)
+    return stochastic
+
+
+def _close(first: Tensor, second: Tensor, tolerance: float) -> bool:
+    largest = float(second.nan_to_num(neginf=0).abs().max())
+    return torch.allclose(first, second, rtol=0, atol=tolerance * largest)
+
+
+def _read_output(
+    network: Network, pictures: Tensor, scores: Tensor, logits: Tensor | None, notes: list[str]
+) -> None:
+    single = scores.shape[1] == 1
+    if logits is not None:
+        network.output = Output.SQUASHED
+        notes.append("The model ends in a softmax or sigmoid; the logits before it are used.")
+    elif _are_probabilities(network, pictures, scores):
+        network.output = Output.PROBABILITIES
+        notes.append("The model returns probabilities; their logarithms are used as logits.")
+    if single:
+        threshold = "logit is above 0" if network.output is Output.LOGITS else "output is above 0.5"
+        notes.append(f"The model has one output, read as class 1 where the {threshold}, else 0.")
+
+
+def _are_probabilities(network: Network, pictures: Tensor, scores: Tensor) -> bool:
+    if scores.shape[1] > 1:
+        return bool((scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-2).all())
+    # One logit can lie in [0, 1] by chance, but would not stay there for wild input.
+    wild = network.scores(torch.cat([pictures, -pictures]) * 1000)
+    return not any(((values < 0) | (values > 1)).any() for values in (scores, wild))
+
+
+def _rescale(network: Network, logits: Tensor, notes: list[str]) -> None:
+    if network.output is Output.PROBABILITIES:
+        logits = (logits + 1e-30).log()
+    if logits.shape[1] == 1:
+        leads = logits.abs().flatten()
+    else:
+        finite = logits.where(logits.isfinite(), torch.nan)
+        leads = logits.amax(1) - finite.cpu().nanmedian(1).values.to(logits.device)
+    typical, largest = float(leads.mean()), float(leads.max())
+    if typical > LEAD_RANGE[1] or 0 < largest < LEAD_RANGE[0]:
+        power = round(math.log2(USUAL_LEAD / typical))
+        network.scale = 2.0**power  # a power of two is exact, so no top class can change
+        change = f"large, so they are divided by {2**-power:,}"
+        if power > 0:
+            change = f"small, so they are multiplied by {2**power:,}"
+        notes.append(f"The model's logits are very {change} (rescaled; no prediction changes).")
+
+
+def _labels(source: Source, count: int, notes: list[str]) -> Labels:
+    if source.labels is not None:
+        if len(source.labels) == IMAGENET_CLASSES == count - 1:
+            notes.append("The model has 1001 outputs for 1000 labels; class 0 is the background.")
+            return Labels(["background", *source.labels.descriptions])
+        if len(source.labels) != count:
+            raise InputError(
+                f"--labels has {len(source.labels)} names, but --model {source.name} has {count} "
+                "classes. Give one name for each class, in the order of its outputs."
+            )
+        return source.labels
+    if count in (IMAGENET_CLASSES, IMAGENET_CLASSES + 1):
+        background = count > IMAGENET_CLASSES
+        notes.append(
+            f"The model has {count} outputs, so its classes are assumed to be ImageNet's"
+            f"{', after a background class at 0' if background else ''}; --labels gives others."
+        )
+        return Labels.imagenet(background=background)
+    return Labels.numbered(count)
+
+
+def _describe_function(model: Callable) -> str:
+    """The code and loose numbers that a plain callable's answers depend on."""
+    parts = []
+    for value in reachable(model):
+        if isinstance(value, Tensor):
+            parts.append(checksum(value))
+        elif isinstance(value, float):
+            parts.append(repr(value))
+        elif inspect.isfunction(value):
+            code = value.__code__
+            numbers = [constant for constant in code.co_consts if isinstance(constant, int | float)]
+            parts.append(f"{code.co_code.hex()}{numbers}")
+    return "".join(parts)

@@ -1,0 +1,30 @@
+"""Files from the Hugging Face hub."""
+
+from pathlib import Path
+
+import huggingface_hub
+
+from anyview.classifier.probes import describe
+from anyview.errors import InputError
+
+
+def cached_file(repository: str, filename: str) -> Path | None:
+    found = huggingface_hub.try_to_load_from_cache(repository, filename)
+    return Path(found) if isinstance(found, str) else None
+
+
+def hub_file(repository: str, filename: str) -> Path:
+    """The cached copy, with no round trip to the hub, or else a fresh download."""
+    try:
+        return cached_file(repository, filename) or Path(
+            huggingface_hub.hf_hub_download(repository, filename)
+        )
+    except Exception as error:
+        raise download_error(repository, error) from error
+
+
+def download_error(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"--model {name} could not be downloaded ({describe(error)}). Check the name and the "
+        "connection, or give a local folder, or weights of your own as ARCHITECTURE@FILE."
+    )
