@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 import torch
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from anyview.errors import InputError
@@ -86,7 +86,19 @@ def _open(source: ImageSource) -> Iterator[Image.Image]:
         yield source
         return
     with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-        yield Image.open(file, formats=_FORMATS)
+        image = Image.open(file, formats=_FORMATS)
+        if image.format == "PNG" and "transparency" in image.info:
+            _rescale_transparent_colour(image)
+        yield image
+
+
+def _rescale_transparent_colour(png: ImageFile.ImageFile) -> None:
+    """Pillow brings the pixels to 8 bits, but leaves the transparent colour at the file's depth."""
+    stored_as, key = png.tile[0].args, png.info["transparency"]
+    if stored_as in ("L;2", "L;4"):
+        png.info["transparency"] = key * (85 if stored_as == "L;2" else 17)
+    elif stored_as == "RGB;16B":
+        png.info["transparency"] = tuple(level >> 8 for level in key)
 
 
 def _load(source: ImageSource, name: str, *, upright: bool) -> Image.Image:
@@ -141,7 +153,7 @@ def _to_srgb(image: Image.Image, name: str) -> Image.Image:
         return image if image.mode == "RGB" else image.convert("RGB")
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
-        space = {"GRAY": "L"}.get(space := profile.profile.xcolor_space.strip(), space)
+        space = profile.profile.xcolor_space.strip().replace("GRAY", "L")
         if (space == "CMYK") != (image.mode == "CMYK") or (space, image.mode) == ("L", "RGB"):
             return image.convert("RGB")  # left over from before a conversion; viewers ignore it
         transform = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), space, "RGB")
