@@ -82,7 +82,9 @@ def train(name: str, data: Path, minutes: float, folder: Path) -> None:
             torch.save((model.state_dict(), optimiser.state_dict(), seconds, seen), partial)
             partial.replace(checkpoint)
             saved_at = seconds
-            print(f"{done:.0%}: {seen / len(labels):.2f} epochs, loss {loss.item():.2f}", flush=True)
+            print(
+                f"{done:.0%}: {seen / len(labels):.2f} epochs, loss {loss.item():.2f}", flush=True
+            )
 
     final = {key: value.contiguous() for key, value in model.state_dict().items()}
     save_file(final, folder / f"{name}.safetensors")

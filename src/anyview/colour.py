@@ -6,7 +6,11 @@ import torch
 from torch import Tensor
 
 _RGB_TO_XYZ = torch.tensor(
-    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]],
+    [
+        [0.412453, 0.357580, 0.180423],
+        [0.212671, 0.715160, 0.072169],
+        [0.019334, 0.119193, 0.950227],
+    ],
     dtype=torch.float64,
 )
 _RGB_TO_XYZ = _RGB_TO_XYZ / _RGB_TO_XYZ.sum(1, keepdim=True)  # white becomes (1, 1, 1)

@@ -1,0 +1,1 @@
+"""Figures that can be trusted: saved artefacts, unseen views and the unmodified model."""

@@ -1,0 +1,195 @@
+"""Expectation Over Transformation in rounds: optimise for a while, validate, choose what is next."""
+
+import dataclasses
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from anyview.budget import view_distances
+from anyview.classifier.surrogate import Surrogate
+from anyview.colour import srgb_to_lab
+from anyview.goal import Goal
+from anyview.loop import Task
+from anyview.scene import PoseStream, View
+from anyview.subject.base import Subject
+
+_BATCH = 4
+_LEAST_VALIDATION_VIEWS = 32
+_MOST_VALIDATION_VIEWS = 1000
+_DISTANCE_VIEWS = 16
+_LIVE_VIEWS = 50
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a search is asked for."""
+
+    ceiling: float  # the most delta_e that the optimiser may add
+    minimise: bool  # look for the least distance that reaches the goal
+    goal: float
+    max_views: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Round:
+    knob: float  # what the recipe searches over: a distance, or a Lagrange multiplier
+    steps: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The end of a round, judged on validation views."""
+
+    knob: float
+    gradient_views: int
+    delta_e: float
+    wins: int
+    views: int
+    mean_margin: float
+    margin_spread: float
+    soft_success: float  # less noisy than the share of wins, for ranking
+    passed: bool
+
+
+@dataclass
+class Record:
+    """How far a search has come."""
+
+    round: Round = Round(0, 0)
+    round_step: int = 0
+    steps: int = 0
+    margins: list[float] = field(default_factory=list)  # one for each gradient view
+    trials: list[Trial] = field(default_factory=list)
+
+
+class Search(Task):
+    views_per_step: int
+    confidence: ClassVar[float] = 0.0
+
+    def __init__(self, subject: Subject, surrogate: Surrogate, goal: Goal, brief: Brief) -> None:
+        self.subject, self.surrogate, self.brief = subject, surrogate, brief
+        self.goal = dataclasses.replace(goal, confidence=goal.confidence + self.confidence)
+        self.delta = torch.zeros_like(subject.original)
+        self.best = subject.original
+        self.best_trial: Trial | None = None
+        self.record = Record()
+        self._training = PoseStream(subject.scene, brief.seed, "training")
+        self._validation = PoseStream(subject.scene, brief.seed, "validation")
+        gauges = map(subject.view, self._validation.batches(_DISTANCE_VIEWS, _BATCH))
+        self._gauges = [(view, srgb_to_lab(view.frame(subject.original).colour)) for view in gauges]
+
+    @abstractmethod
+    def next_round(self) -> Round | None:
+        """What to try given `record.trials`, or None to stop."""
+
+    @abstractmethod
+    def prepare_step(self) -> list[int]:
+        """Set the budget, step size and softness, and give the indices of the poses to use."""
+
+    @abstractmethod
+    def candidate(self) -> Tensor:
+        """The current picture, brought within the distance that the round allows."""
+
+    @property
+    def gradient_views(self) -> int:
+        return len(self.record.margins)
+
+    @property
+    def steps_left(self) -> int:
+        return (self.brief.max_views - self.gradient_views) // self.views_per_step
+
+    @property
+    def live_success(self) -> float:
+        """Each training view is new when it is classified, so this is a fair estimate."""
+        recent = self.record.margins[-_LIVE_VIEWS:]
+        return sum(margin > 0 for margin in recent) / max(1, len(recent))
+
+    def draw(self) -> View:
+        if not self.record.round.steps:
+            self._start_round()
+        return self.subject.training_view(self._training[self.prepare_step()], self.record.steps)
+
+    def review(self, margins: Tensor, gradient: Tensor) -> None:
+        record = self.record
+        record.margins += margins.flatten().tolist()
+        record.steps += 1
+        record.round_step += 1
+        if record.round_step >= record.round.steps:
+            self.judge(thoroughly=self.steps_left > 0 or self.brief.minimise)
+            self._start_round()
+
+    def _start_round(self) -> None:
+        chosen = self.next_round() if self.steps_left else None
+        self.finished = chosen is None
+        if chosen:
+            self.record.round = Round(chosen.knob, max(1, min(chosen.steps, self.steps_left)))
+            self.record.round_step = 0
+
+    @torch.no_grad()
+    def distance(self, row: Tensor) -> float:
+        """An estimate of delta_e, from a few fixed views."""
+        frames = ((view.frame(row), lab) for view, lab in self._gauges)
+        each = [view_distances(srgb_to_lab(f.colour), lab, f.coverage) for f, lab in frames]
+        return torch.cat(each).mean().item()
+
+    @torch.no_grad()
+    def judge(self, thoroughly: bool) -> None:
+        """Validate the current picture, and keep it if it is the best so far."""
+        candidate = self.candidate()
+        saved = self.subject.rounded(candidate)
+        # A run that stops early should also reach the goal on the evaluation's unseen views, so
+        # passing takes a success rate comfortably above it.
+        tolerated = 1 - self.brief.goal
+        needed = min(_MOST_VALIDATION_VIEWS, math.ceil(1.5 / max(tolerated, 1e-9) - 1e-6))
+        needed = max(needed, 2 * _LEAST_VALIDATION_VIEWS)
+        allowed = max(0, math.floor(needed * tolerated - 1.3 * math.sqrt(needed * tolerated)))
+        margins = saved.new_empty(0)
+        for poses in self._validation.batches(needed, max(_BATCH, self.surrogate.batch_size // 4)):
+            logits = self.surrogate(self.subject.view(poses)(saved))
+            margins = torch.cat([margins, self.goal.margin(logits).amin(0)])
+            losses = len(margins) - int((margins > 0).sum())
+            if len(margins) >= _LEAST_VALIDATION_VIEWS and (losses > allowed or not thoroughly):
+                break
+        trial = Trial(
+            knob=self.record.round.knob,
+            gradient_views=self.gradient_views,
+            delta_e=self.distance(saved),
+            wins=len(margins) - losses,
+            views=len(margins),
+            mean_margin=margins.mean().item(),
+            margin_spread=margins.std().item(),
+            soft_success=margins[:_LEAST_VALIDATION_VIEWS].sigmoid().mean().item(),
+            passed=len(margins) == needed and losses <= allowed,
+        )
+        self.record.trials.append(trial)
+        if self.best_trial is None or _is_better(trial, self.best_trial):
+            self.best, self.best_trial = candidate, trial
+
+    def state(self) -> dict[str, Any]:
+        """Tensors and plain values from which `restore` carries on exactly."""
+        return {
+            "delta": self.delta,
+            "best": self.best,
+            "best_trial": self.best_trial and self.record.trials.index(self.best_trial),
+            "record": dataclasses.asdict(self.record),
+            "finished": self.finished,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        record = state["record"]
+        trials = [Trial(**trial) for trial in record["trials"]]
+        self.record = Record(**{**record, "round": Round(**record["round"]), "trials": trials})
+        self.delta, self.best, self.finished = state["delta"], state["best"], state["finished"]
+        self.best_trial = None if state["best_trial"] is None else trials[state["best_trial"]]
+
+
+def _is_better(trial: Trial, best: Trial) -> bool:
+    if trial.passed or best.passed:
+        return trial.passed and (not best.passed or trial.delta_e < best.delta_e)
+    # The later picture has seen more views, so it loses only by a clear gap.
+    return trial.soft_success > best.soft_success - 0.03

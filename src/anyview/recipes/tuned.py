@@ -1,0 +1,108 @@
+"""The default recipe: few views a step, a ball in CIELAB, and a smoothed backward pass."""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+from torch import Tensor
+
+from anyview.budget import LabBall
+from anyview.classifier.surrogate import Surrogate
+from anyview.goal import Goal
+from anyview.recipes.rounds import Brief, Round, Search, Trial
+from anyview.step import Steepest
+from anyview.subject.base import Subject
+
+_FIRST_ROUND_VIEWS = {"image": 200, "object": 400}
+_FIRST_DISTANCE = {"image": 1.6, "object": 5.0}
+_LEAST_DISTANCE = 0.1
+_CLOSE_ENOUGH = 1.2  # the search ends when a pass and a failure are within this ratio
+_MEASURE_EVERY = 25
+T = dict(softness=0.3, softness_end=1.0, stride=3.7, memory=0.9)
+
+
+class Tuned(Search):
+    budget: LabBall
+    step: Steepest
+    confidence = 3.0
+
+    def __init__(self, subject: Subject, surrogate: Surrogate, goal: Goal, brief: Brief) -> None:
+        super().__init__(subject, surrogate, goal, brief)
+        self.views_per_step = min(2, brief.max_views)
+        self.budget = LabBall(subject.original, 0, subject.weights)
+        self.step = Steepest(subject.weights, memory=T["memory"])
+        # Views blur the canvas and show more than its free part, so delta_e is less than the
+        # length of the change. This ratio is measured as the run goes.
+        self._visible_share = 1.0
+
+    def prepare_step(self) -> list[int]:
+        record = self.record
+        if record.steps in (3, 10) or record.steps % _MEASURE_EVERY == _MEASURE_EVERY - 1:
+            self._measure_visible_share()
+        self.budget.radius = record.round.knob / self._visible_share
+        progress = record.round_step / record.round.steps
+        # Longer rounds take shorter steps, and so average over more views.
+        first_step = min(0.7, T["stride"] / math.sqrt(record.round.steps))
+        self.step_size = self.budget.radius * first_step * (1 + math.cos(math.pi * progress)) / 2
+        self.softness = T["softness"] * T["softness_end"] ** progress
+        return list(range(self.gradient_views, self.gradient_views + self.views_per_step))
+
+    def candidate(self) -> Tensor:
+        self._measure_visible_share()
+        length = self.budget.length(self.delta).item() * self._visible_share
+        scale = self.record.round.knob / max(length, 1e-6)
+        return self.budget.apply(self.delta * min(scale, 1.1)).clamp(0, 1)
+
+    def _measure_visible_share(self) -> None:
+        length = self.budget.length(self.delta).item()
+        if length > 1e-3:
+            self._visible_share = max(0.02, self.distance(self.budget.apply(self.delta)) / length)
+
+    def next_round(self) -> Round | None:
+        distance = self._next_distance() if self.brief.minimise else self._whole_budget()
+        if distance is None:
+            return None
+        trials = self.record.trials
+        repeats = sum(trial.knob == distance for trial in trials)
+        growth = 2**repeats * 1.2 ** (len(trials) - repeats)
+        steps = round(_FIRST_ROUND_VIEWS[self.subject.kind] * growth / self.views_per_step)
+        # A stub of a round would only undo the one before.
+        return Round(distance, steps if self.steps_left >= 2 * steps else self.steps_left)
+
+    def _whole_budget(self) -> float | None:
+        return None if self.best_trial and self.best_trial.passed else self.brief.ceiling
+
+    def _next_distance(self) -> float | None:
+        trials, best, ceiling = self.record.trials, self.best_trial, self.brief.ceiling
+        if best is None:
+            return min(_FIRST_DISTANCE[self.subject.kind], ceiling)
+        if not best.passed:
+            return min(trials[-1].knob * _within(self._growth(trials[-1]), 1.1, 2), ceiling)
+        # Failures before the first pass say little, since the picture has improved since.
+        first_pass = next(index for index, trial in enumerate(trials) if trial.passed)
+        failures = [t.knob for t in trials[first_pass:] if not t.passed and t.knob < best.knob]
+        if failures:
+            close = best.knob <= _CLOSE_ENOUGH * max(failures)
+            return None if close else math.sqrt(best.knob * max(failures))
+        smaller = best.knob * _within(self._growth(best), 0.5, 0.85)
+        return smaller if smaller >= _LEAST_DISTANCE and best is trials[-1] else None
+
+    def _growth(self, trial: Trial) -> float:
+        """The factor on the distance that should bring the margins' lower tail up to zero."""
+        quantile = NormalDist().inv_cdf
+        wanted = quantile(_within(self.brief.goal, 0.01, 0.999)) + 0.4
+        reached = trial.mean_margin / max(trial.margin_spread, 1e-6)
+        if not trial.passed:  # a few hard poses make the tail longer than a Gaussian's
+            reached = min(reached, quantile((trial.wins + 0.5) / (trial.views + 1)))
+        return math.exp(_within((wanted - reached) / 4, -1, 1))
+
+    def state(self) -> dict[str, Any]:
+        return {**super().state(), "tuned": (self._visible_share, self.step.typical_square)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._visible_share, self.step.typical_square = state["tuned"]
+
+
+def _within(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
