@@ -2,56 +2,73 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, pad
+from torch.nn.functional import grid_sample
 
 from anyview.colour import linear_to_srgb, srgb_to_linear
-from anyview.geometry.mesh import Material, Mesh, Wrap
-
-_WHITE = (1.0, 1.0, 1.0)
+from anyview.geometry.mesh import Material, Mesh
+from anyview.geometry.raster import by_corner, interpolate, look_up
 
 
 def surface_colour(mesh: Mesh, face: Tensor, barycentric: Tensor) -> Tensor:
-    """sRGB [N, 3] at the points `barycentric` [N, 3] of the faces `face` [N]."""
-    uv = (mesh.uv[face] * barycentric[..., None]).sum(1)
-    colour = torch.ones(3, len(face), device=face.device)
-    which = mesh.face_materials[face]
-    for index, material in enumerate(mesh.materials):
-        if material.texture is not None:
-            chosen = (which == index).nonzero()[:, 0]
-            colour[:, chosen] = _texture_colour(material, uv[chosen])
-    if mesh.colours is None and all(m.factor == _WHITE for m in mesh.materials):
-        return colour.T
-    tint = torch.tensor([m.factor for m in mesh.materials], device=face.device)[which]
-    if mesh.colours is not None:
-        tint = tint * (mesh.colours[face] * barycentric[..., None]).sum(1)
-    return linear_to_srgb(srgb_to_linear(colour.T) * tint).clamp(0, 1)
+    """sRGB [N, 3] at the points `barycentric` [N, 3] of the faces `face` [N].
+
+    For many calls on one mesh, a `Shader` prepares the textures only once.
+    """
+    return Shader(mesh, face.device)(face, barycentric.T.contiguous()).T
 
 
-def _texture_colour(material, uv):
-    texture = material.texture
-    _, h, w = texture.shape
+class Shader:
+    def __init__(self, mesh: Mesh, device: torch.device | str) -> None:
+        self._uv = by_corner(mesh.uv).to(device)
+        self._colours = None if mesh.colours is None else by_corner(mesh.colours).to(device)
+        self._face_materials = mesh.face_materials.int().to(device)
+        self._materials = mesh.materials
+        self._textures: dict[tuple[object, ...], Tensor] = {}
 
-    def wrapped(i, n, mode):
-        if mode == "repeat":
-            return i % n
-        if mode == "clamp":
-            return i.clamp(0, n - 1)
-        i = i % (2 * n)
-        return torch.minimum(i, 2 * n - 1 - i)
+    def __call__(self, face: Tensor, barycentric: Tensor) -> Tensor:
+        """sRGB [3, N] at the points `barycentric` [3, N] of the faces `face` [N]."""
+        if len(self._materials) == 1:
+            return self._colour(self._materials[0], face, barycentric)
+        which = look_up(self._face_materials, face)
+        groups = which.argsort(stable=True).split(which.bincount(minlength=1).tolist())
+        colour = barycentric.new_empty(3, len(face))
+        for material, group in zip(self._materials, groups, strict=False):
+            if len(group):
+                part = self._colour(material, look_up(face, group), look_up(barycentric, group))
+                colour.scatter_(1, group.expand(3, -1), part)
+        return colour
 
-    def at(x, y):
-        return (
-            texture[
-                :, wrapped(y.long(), h, material.wrap[1]), wrapped(x.long(), w, material.wrap[0])
-            ]
-            / 255
-        )
+    def _colour(self, material: Material, face: Tensor, barycentric: Tensor) -> Tensor:
+        if material.texture is None:
+            colour = barycentric.new_ones(3, 1)
+        else:
+            uv = interpolate(self._uv, face, barycentric)
+            colour = self._sample(material.texture, material, uv)
+        if self._colours is not None or material.factor != (1, 1, 1):
+            tint = barycentric.new_tensor(material.factor)[:, None]
+            if self._colours is not None:
+                tint = tint * interpolate(self._colours, face, barycentric)
+            colour = linear_to_srgb(srgb_to_linear(colour) * tint).clamp_(0, 1)
+        return colour.expand(3, len(face))
 
-    x, y = uv[:, 0] * w, uv[:, 1] * h
-    if material.nearest:
-        return at(x.floor(), y.floor())
-    x, y = x - 0.5, y - 0.5
-    i, j = x.floor(), y.floor()
-    return (
-        at(i, j).lerp(at(i + 1, j), x - i).lerp(at(i, j + 1).lerp(at(i + 1, j + 1), x - i), y - j)
-    )
+    def _sample(self, texture: Tensor, material: Material, uv: Tensor) -> Tensor:
+        key = (id(texture), material.wrap)  # materials often share one picture
+        if key not in self._textures:
+            self._textures[key] = _with_wrapped_edges(texture.to(uv.device), material) / 255
+        height, width = texture.shape[1:]
+        for along, wrap, texels in zip(uv, material.wrap, (width, height), strict=True):
+            if wrap == "repeat":
+                along.sub_(along.floor()).mul_(texels / (texels + 2)).add_(1 / (texels + 2))
+            elif wrap == "mirror":
+                along.sub_((along / 2).round_(), alpha=2).abs_()
+        grid = uv.mul_(2).sub_(1).T[None, None]
+        mode = "nearest" if material.nearest else "bilinear"
+        return grid_sample(self._textures[key][None], grid, mode, "border", False)[0, :, 0]
+
+
+def _with_wrapped_edges(texture: Tensor, material: Material) -> Tensor:
+    for axis, wrap in zip((2, 1), material.wrap, strict=True):
+        if wrap == "repeat":
+            first, last = texture.narrow(axis, 0, 1), texture.narrow(axis, -1, 1)
+            texture = torch.cat([last, texture, first], axis)
+    return texture.contiguous()

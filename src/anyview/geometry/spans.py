@@ -24,8 +24,11 @@ def batch_size(device: torch.device) -> int:
 def sample_offsets(samples: int, device: torch.device) -> Tensor:
     """Where the sample of each of a pixel's `samples` rows lies across the pixel, in (0, 1).
 
-    They form the lattice with the widest spacing in which no two share a row or a column.
+    They form the most widely spaced lattice in which no two share a row or a column, shifted so
+    that it leans along neither diagonal.
     """
+    steps = torch.arange(samples)
+    centred = steps - (samples - 1) / 2
 
     def spacing(stride: int) -> float:
         return min(
@@ -34,8 +37,8 @@ def sample_offsets(samples: int, device: torch.device) -> Tensor:
         )
 
     strides = (stride for stride in range(1, samples + 1) if math.gcd(stride, samples) == 1)
-    stride = max(strides, key=spacing)
-    columns = (torch.arange(samples) * stride + (stride - 1) // 2) % samples
+    shifted = (steps * max(strides, key=spacing) + steps[:, None]) % samples
+    columns = shifted[(shifted * centred).sum(1).abs().argmin()]
     return ((columns + 0.5) / samples).to(device)
 
 
@@ -56,66 +59,63 @@ def nearest_triangles(
     step = batch_size(device)
     for first in range(0, corners.shape[-1], step):
         part = slice(first, first + step)
-        for triangle, row, left, length, near, slope in _spans(corners[..., part], offsets, shape):
-            start = (picture[part].index_select(0, triangle) * rows + row) * width + left
-            triangle = triangle + (first + 1)
-            for span, along in _expand(length):
-                sample = start.index_select(0, span).add_(along).long()
+        for triangle, line, left, length, near, slope in _spans(
+            corners[..., part], picture[part] * rows, offsets, samples, width
+        ):
+            start = line.long().mul_(width).add_(left)
+            triangle.add_(first + 1)
+            for span, along in expand(length):
+                sample = start.index_select(0, span).add_(along)
                 here = near.index_select(0, span).addcmul_(slope.index_select(0, span), along)
                 # Two 32-bit passes, since MPS cannot reduce depth and index packed in 64 bits.
                 # Batches come in order, so a later winner always has the larger index.
                 nearness.scatter_reduce_(0, sample, here, "amax")
-                won = here >= nearness.index_select(0, sample)
+                won = here.ge_(nearness.index_select(0, sample)).int()
                 winner = triangle.index_select(0, span).mul_(won).sub_(1)
                 nearest.scatter_reduce_(0, sample, winner, "amax")
     return nearest.view(pictures, height, samples, width)
 
 
 def _spans(
-    corners: Tensor, offsets: Tensor, shape: tuple[int, int, int]
+    corners: Tensor, first_line: Tensor, offsets: Tensor, samples: int, width: int
 ) -> Iterator[tuple[Tensor, ...]]:
-    """Batches of triangle, row, first column, length, nearness at the start, and its slope."""
-    _, height, width = shape
-    rows = len(offsets)
-    top, middle, bottom = _from_top_to_bottom(corners)
-    for corner in (top, middle, bottom):
-        corner[1].mul_(rows // height).sub_(0.5)  # row r now lies at y = r
-    first, split, last = (corner[1].ceil().clamp_(0, rows) for corner in (top, middle, bottom))
+    """Batches of triangle, line, first column, length, nearness at the start, and its slope."""
+    corners = _from_top_to_bottom(corners)
+    corners[1].mul_(samples).sub_(0.5)  # row r now lies at y = r
+    top, middle, bottom = corners.unbind(1)
+    first, split, last = corners[1].ceil().clamp_(0, len(offsets))
     long, upper, lower = _per_row(top, bottom), _per_row(top, middle), _per_row(middle, bottom)
     across = middle - top - long * (middle[1] - top[1])
     slope = across[2] / across[0].abs().clamp_(min=_THINNEST).copysign_(across[0])
-    usable = (top + middle + bottom + long).sum(0).mul_(0) == 0  # neither infinite nor NaN
+    spoilt = (across + upper + lower).sum(0).mul_(0)  # NaN unless everything is finite
+    short = corners[0, :2].reshape(-1), corners[1, :2].reshape(-1), torch.cat([upper[0], lower[0]])
 
-    # Each triangle is an upper and a lower half, between its long edge and one short edge.
-    def halves(upper: Tensor, lower: Tensor) -> Tensor:
-        return torch.stack([upper, lower], 1).view(-1)
-
-    first_row = halves(first, split)
-    counts = halves(torch.where(usable, split - first, 0), torch.where(usable, last - split, 0))
-    short = halves(top[0], middle[0]), halves(top[1], middle[1]), halves(upper[0], lower[0])
-    for half, down in _expand(counts.int()):
-        triangle = half >> 1
-        y = first_row.index_select(0, half).add_(down)
-        row = y.int()
-        offset = offsets.index_select(0, row)
+    for triangle, down in expand((last - first + spoilt).nan_to_num_(0).int()):
+        y = first.index_select(0, triangle).add_(down)
+        in_lower_half = split.index_select(0, triangle).le_(y).int()
         # Both triangles at an edge do the very same arithmetic on it, which leaves no cracks.
         long_x, drop = _crossing(top[0], top[1], long[0], triangle, y)
-        short_x, _ = _crossing(*short, half, y)
+        short_x, _ = _crossing(*short, triangle.add(in_lower_half, alpha=len(first)), y)
+        row = y.int()
+        offset = offsets.index_select(0, row)
         long_x, short_x = long_x.sub_(offset), short_x.sub_(offset)
         left = torch.minimum(long_x, short_x).ceil_().clamp_(0, width)
         right = torch.maximum(long_x, short_x).ceil_().clamp_(0, width)
         span_slope = slope.index_select(0, triangle)
         near = top[2].index_select(0, triangle).addcmul_(long[2].index_select(0, triangle), drop)
-        near.addcmul_(span_slope, left - long_x)
-        yield triangle, row, left.int(), right.sub_(left).int(), near, span_slope
+        near.addcmul_(span_slope, long_x.sub_(left), value=-1)
+        line = row.add_(first_line.index_select(0, triangle))
+        yield triangle, line, left.long(), right.sub_(left).int(), near, span_slope
 
 
-def _from_top_to_bottom(corners: Tensor) -> tuple[Tensor, ...]:
+def _from_top_to_bottom(corners: Tensor) -> Tensor:
+    # Three comparisons are many times faster than a sort along so short an axis.
     a, b, c = corners[1]
-    # Each corner's rank, with ties broken by position. Far faster than a sort along so short an axis.
-    ab, ac, bc = (a > b).long(), (a > c).long(), (b > c).long()
-    rank = torch.stack([ab + ac, 1 - ab + bc, 2 - ac - bc])
-    return corners.clone().scatter_(1, rank.expand(3, -1, -1), corners).unbind(1)
+    ab, ac, bc = (a > b).int(), (a > c).int(), (b > c).int()
+    top, bottom = ab * (1 - bc) + 2 * ac * bc, (1 - ab) * bc + 2 * (1 - ac) * (1 - bc)
+    order = torch.stack([top, 3 - top - bottom, bottom]).clamp_(0, 2)  # NaNs have no order
+    index = order.mul_(len(a)).add_(torch.arange(len(a), dtype=torch.int32, device=a.device))
+    return corners.reshape(3, -1).index_select(1, index.view(-1)).view(3, 3, -1)
 
 
 def _per_row(start: Tensor, end: Tensor) -> Tensor:
@@ -130,22 +130,23 @@ def _crossing(
     return slope.index_select(0, edge).mul_(drop).add_(x.index_select(0, edge)), drop
 
 
-def _expand(counts: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """Batches of (i, j) for every j below `counts[i]`, in order."""
+def expand(counts: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Batches of (i, j) in int32 for every j below `counts[i]`, in order."""
     device = counts.device
     ends = counts.cumsum(0)
-    total, step = int(ends[-1]), batch_size(device)
+    total, step = int(ends[-1:].sum()), batch_size(device)
     cuts = [(0, 0), (len(counts), total)]
-    if total > step:
+    if total > 2 * step:
         items = torch.searchsorted(ends, torch.arange(step, total, step, device=device))
         cuts[1:1] = zip(items.tolist(), (ends[items] - counts[items]).tolist(), strict=True)
     for (first, done), (last, until) in itertools.pairwise(cuts):
         if until == done:
             continue
-        stops = (ends[first:last] - done).int()
+        stops = ends[first:last] - done
         # Marking where each item stops and summing the marks beats repeat_interleave on short runs.
-        marks = torch.zeros(until - done + 1, dtype=torch.int32, device=device)
-        marks.index_add_(0, stops, torch.ones_like(stops))
-        item = marks[:-1].cumsum(0, dtype=torch.int32)
-        starts = (stops - counts[first:last]).index_select(0, item)
-        yield item.add_(first), torch.arange(len(item), dtype=torch.int32, device=device) - starts
+        marks = counts.new_zeros(until - done + 1)
+        marks.scatter_add_(0, stops, counts.new_ones(1).expand(len(stops)))
+        item = marks[:-1].cumsum_(0)
+        starts = stops.int().sub_(counts[first:last]).index_select(0, item)
+        place = torch.arange(len(item), dtype=torch.int32, device=device).sub_(starts)
+        yield item.add_(first), place
