@@ -138,7 +138,7 @@ def test_a_coarse_texture_is_enlarged_without_changing_its_look():
     atlas, texture = checked_atlas(mesh)
     uv = points(mesh, 2000)(SQUARE)
     assert torch.equal(atlas.uv, SQUARE)
-    assert texels_per_unit(atlas) >= 200
+    assert texels_per_unit(atlas) >= 150
     assert abs(look_up(texture, uv) - look_up(noise(40), uv)).max() < 0.6 / 255
 
 

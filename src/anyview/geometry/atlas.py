@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from anyview.colour import to_bytes
-from anyview.geometry.bake import bake
+from anyview.geometry.bake import bake, blur_errors
 from anyview.geometry.camera import normalised
 from anyview.geometry.coverage import flat_areas, overlaps, reached_texels
 from anyview.geometry.mesh import Material, Mesh
@@ -17,10 +17,10 @@ from anyview.geometry.unwrap import components, label_rows, neighbours, unwrap
 
 # Densities are texels for each unit of the mesh at radius 1.
 _COARSE_COPY_DENSITY = 150  # charts stay two texels apart when shrunk to this
-_LEAST_OWN_DENSITY = 200
-_BAKED_DENSITY = 450
-_MOST_BAKED_DENSITY = 700
-_USUAL_SIDE = 2048
+_LEAST_OWN_DENSITY = 150
+_PIXEL_ART_DENSITY = 700
+_TEXELS_PER_CELL = 3  # a cell is one texel of that shrunken copy
+_MOST_CELLS = 500_000  # of surface, before gaps
 _LARGEST_SIDE = 4096
 
 _MOST_OVERLAP = 0.002
@@ -52,11 +52,11 @@ def _in_texels(mesh: Mesh) -> Tensor:
     return mesh.uv * torch.tensor(sizes)[mesh.face_materials, None]
 
 
-def _typical_density(triangles: Tensor, corners: Tensor, quantile: float = 0.5) -> float:
+def _typical_density(triangles: Tensor, corners: Tensor) -> float:
     areas = _areas(corners).double()
     densities, order = (flat_areas(triangles) / areas.clamp(min=1e-30)).sqrt().sort()
     below = areas[order].cumsum(0)
-    return float(densities[torch.searchsorted(below, below[-1] * quantile)])
+    return float(densities[torch.searchsorted(below, below[-1] / 2)])
 
 
 def _starved_share(triangles: Tensor, corners: Tensor, least_density: float) -> float:
@@ -101,7 +101,7 @@ def _own_atlas(mesh: Mesh, corners: Tensor) -> tuple[Tensor, Tensor] | None:
         return None
     zoom = 1
     if material.nearest:
-        zoom = math.ceil(_MOST_BAKED_DENSITY / density)
+        zoom = math.ceil(_PIXEL_ART_DENSITY / density)
     elif density < _LEAST_OWN_DENSITY:
         zoom = math.ceil(_LEAST_OWN_DENSITY / density) | 1  # odd keeps the old texel centres
     size = height * zoom, width * zoom
@@ -136,19 +136,13 @@ def _resample(material: Material, size: tuple[int, int]) -> Tensor:
 def _new_atlas(mesh: Mesh, corners: Tensor) -> tuple[Tensor, Tensor]:
     # Foliage and the like have too much area for the usual gaps to fit in the largest texture.
     area = max(float(_areas(corners).sum()), 1e-6)
-    cells_per_unit = min(_COARSE_COPY_DENSITY, 0.35 * _USUAL_SIDE / math.sqrt(area))
-    triangles, sheet = unwrap(corners * cells_per_unit, _pieces(mesh, corners))
-
-    source_density = _typical_density(_in_texels(mesh), corners, quantile=0.75)
-    zoom = min(max(source_density, _BAKED_DENSITY), _MOST_BAKED_DENSITY) / cells_per_unit
-    usual_zoom = _USUAL_SIDE / max(sheet)
-    needed_zoom = max(min(source_density, _BAKED_DENSITY) / cells_per_unit, 2)
-    zoom = min(zoom, max(usual_zoom, needed_zoom), _LARGEST_SIDE / max(sheet))
+    in_cells = corners * min(_COARSE_COPY_DENSITY, math.sqrt(_MOST_CELLS / area))
+    blur = blur_errors(mesh, in_cells * _TEXELS_PER_CELL)
+    triangles, sheet = unwrap(in_cells, _pieces(mesh, corners), blur)
+    zoom = min(_TEXELS_PER_CELL, _LARGEST_SIDE / max(sheet))
     size = round(sheet[0] * zoom), round(sheet[1] * zoom)
-
     uv = triangles / torch.tensor(sheet[::-1])
-    finely = source_density > 3 * zoom * cells_per_unit
-    return uv, bake(mesh, uv * torch.tensor(size[::-1]), size, finely=finely)
+    return uv, bake(mesh, uv * torch.tensor(size[::-1]), size)
 
 
 def _pieces(mesh: Mesh, corners: Tensor) -> Tensor:

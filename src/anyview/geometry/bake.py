@@ -2,8 +2,9 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from anyview.colour import to_bytes
+from anyview.colour import srgb_to_lab, to_bytes
 from anyview.geometry.coverage import edge_points, texel_index
 from anyview.geometry.mesh import Mesh
 from anyview.geometry.padding import pad
@@ -11,18 +12,15 @@ from anyview.geometry.raster import rasterise_flat
 from anyview.geometry.shade import surface_colour
 
 _POINTS_AT_ONCE = 250_000
-# Samples within a texel lie on a lattice with one in each row and column: {count: stride}.
-_LATTICE_STRIDES = {5: 2, 13: 5}
+_SAMPLES = torch.tensor([[0, 0], [1, 2], [2, -1], [-2, 1], [-1, -2]]) / 5  # from a texel's centre
+_PROBES = 300_000
 # Averaging over a texel and bilinear lookup blur with variances 1/12 and 1/6. This is half their
 # sum, the weight of the second difference that cancels both.
 _SHARPEN = 1 / 8
 
 
-def bake(mesh: Mesh, triangles: Tensor, size: tuple[int, int], *, finely: bool) -> Tensor:
-    """The padded uint8 texture for faces laid at `triangles` [F, 3, 2], in texels.
-
-    Sample `finely` where the source has much more detail than the result can hold.
-    """
+def bake(mesh: Mesh, triangles: Tensor, size: tuple[int, int]) -> Tensor:
+    """The padded uint8 texture for faces laid at `triangles` [F, 3, 2], in texels."""
     totals = torch.zeros(3, size[0] * size[1])
     counts = torch.zeros(size[0] * size[1])
 
@@ -30,10 +28,7 @@ def bake(mesh: Mesh, triangles: Tensor, size: tuple[int, int], *, finely: bool) 
         totals.index_add_(1, texel, surface_colour(mesh, face, barycentric).T)
         counts.index_add_(0, texel, torch.ones(len(texel)))
 
-    samples = 13 if finely else 5
-    for sample in range(samples):
-        lattice_point = torch.tensor([sample, sample * _LATTICE_STRIDES[samples]]) + samples // 2
-        offset = (lattice_point % samples + 0.5) / samples - 0.5
+    for offset in _SAMPLES:
         face, barycentric = rasterise_flat(triangles - offset, size)
         face, barycentric = face.view(-1), barycentric.view(-1, 3)
         for texel in (face >= 0).nonzero()[:, 0].split(_POINTS_AT_ONCE):
@@ -48,6 +43,31 @@ def bake(mesh: Mesh, triangles: Tensor, size: tuple[int, int], *, finely: bool) 
     known = (counts > 0).view(size)
     means = totals.div_(counts.clamp_(min=1)).view(3, *size)
     return torch.cat([to_bytes(pad(_sharpen(plane, known)[None], known)) for plane in means])
+
+
+def blur_errors(mesh: Mesh, corners: Tensor) -> Tensor:
+    """What baking would lose on each face of `corners` [F, 3, 3], measured in texels.
+
+    It is the mean squared CIE76 between a point and its surroundings: an estimate from random
+    probes, good for a chart's worth of faces and noisy for one.
+    """
+    edges = corners.roll(1, 1) - corners.roll(2, 1)
+    normals = torch.linalg.cross(edges[:, 0], edges[:, 1])
+    areas = normals.norm(dim=1).double().clamp(min=1e-20)
+    area_for_each_probe = areas.sum() / _PROBES
+    face = torch.searchsorted(areas.cumsum(0), (torch.arange(_PROBES) + 0.5) * area_for_each_probe)
+
+    generator = torch.Generator().manual_seed(0)
+    at = normalize(torch.empty(_PROBES, 3).exponential_(generator=generator), p=1, dim=1)
+    sideways = torch.linalg.cross(normals[face], torch.randn(_PROBES, 3, generator=generator))
+    step = (edges[face] * normalize(sideways, dim=1)[:, None]).sum(2) / areas[face, None].float()
+    before, here, after = (
+        surface_colour(mesh, face, normalize((at + along * step).clamp(min=0), p=1, dim=1)).T
+        for along in (-0.5, 0, 0.5)
+    )
+    difference = srgb_to_lab(here[..., None]) - srgb_to_lab((before + after)[..., None] / 2)
+    totals = torch.bincount(face, difference.square().sum((0, 2)), minlength=len(corners))
+    return (totals * area_for_each_probe / areas).float()
 
 
 def _sharpen(plane: Tensor, known: Tensor) -> Tensor:

@@ -19,13 +19,18 @@ _LEAST_FACING = 0.3  # the cosine below which a face would be too foreshortened 
 _SMALL_CHART = 400  # cells; a smaller chart would spend more on its gap than on itself
 _ABSORB_ROUNDS = 6
 _UNFOLD_ROUNDS = 8
+_HARMLESS_BLUR = 0.25
+_MOST_SCALE = 4
+_MOST_GROWTH = 2  # of the charts' total area
+_MOST_ENLARGED = 0.45  # of the surface; under a half, so that the median density stays put
 _NEGLIGIBLE_OVERLAP = 2e-5
 
 
-def unwrap(corners: Tensor, piece: Tensor) -> tuple[Tensor, tuple[int, int]]:
+def unwrap(corners: Tensor, piece: Tensor, blur: Tensor) -> tuple[Tensor, tuple[int, int]]:
     """Lay `corners` [F, 3, 3], measured in cells, on a sheet: [F, 3, 2] and the sheet's (H, W).
 
-    No chart spans two values of `piece` [F].
+    No chart spans two values of `piece` [F]. Charts with a large `blur` [F], the squared error
+    that baking would leave, are drawn larger.
     """
     normals = torch.linalg.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) / 2
     pairs = neighbours(label_rows(corners.reshape(-1, 3)).view(-1, 3), piece)
@@ -33,7 +38,8 @@ def unwrap(corners: Tensor, piece: Tensor) -> tuple[Tensor, tuple[int, int]]:
     depth = (corners.mean(1) * _AXES[axis]).sum(1)
     chart = components(pairs, axis)
     for rounds_left in reversed(range(_UNFOLD_ROUNDS)):
-        triangles, (height, width) = pack(_flatten(corners, normals, axis, chart), chart)
+        scale = _detail_scale(blur, normals.norm(dim=1), chart)[:, None, None]
+        triangles, (height, width) = pack(_flatten(corners, normals, axis, chart) * scale, chart)
         zoom = min(2, 2048 / max(height, width))
         covering, share = overlaps(triangles * zoom, (int(height * zoom), int(width * zoom)))
         if share <= _NEGLIGIBLE_OVERLAP:
@@ -121,6 +127,18 @@ def _flatten(corners: Tensor, normals: Tensor, axis: Tensor, chart: Tensor) -> T
     flat = flat + (flat * tilt[:, None]).sum(2, keepdim=True) * stretch[:, None]
     curvature = (_chart_sums(normals.norm(dim=1), chart) / length).clamp(min=1)
     return flat * curvature.sqrt()[:, None, None]
+
+
+def _detail_scale(blur: Tensor, areas: Tensor, chart: Tensor) -> Tensor:
+    """Error falls as scale^-2 and cost grows as scale^2, so the best scale is blur^(1/4)."""
+    chart_blur = _chart_sums(blur * areas, chart) / _chart_sums(areas, chart).clamp(min=1e-20)
+    total, harmless = areas.sum(), _HARMLESS_BLUR
+    while True:
+        scale = (chart_blur / harmless).pow(1 / 4).clamp(1, _MOST_SCALE)
+        too_large = (areas * scale**2).sum() > _MOST_GROWTH * total
+        if not (too_large or areas[scale > 1].sum() > _MOST_ENLARGED * total):
+            return scale
+        harmless *= 1.5
 
 
 def _separate(chart: Tensor, depth: Tensor, covering: Tensor, areas: Tensor) -> Tensor:
