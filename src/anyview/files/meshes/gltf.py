@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anyview.errors import InputError
 from anyview.files.meshes.gltf_data import Document, Json, extension
 from anyview.files.meshes.gltf_materials import paint_primitive
 from anyview.files.meshes.gltf_primitives import Primitive, declared_faces
 from anyview.files.meshes.parts import Part, check_faces, check_indices
 from anyview.files.meshes.sources import Source
 
+MAX_PRIMITIVES = 200_000  # each takes a pass in Python; plain copies of a mesh count once
 _INSTANCING = "EXT_mesh_gpu_instancing"
 
 
@@ -29,7 +31,9 @@ def read_gltf(source: Source) -> list[Part]:
     for index in shown:
         node = document.item("nodes", index)
         if "mesh" in node:
-            weights = node.get("weights", document.item("meshes", node["mesh"]).get("weights", ()))
+            weights = node.get("weights") or document.item("meshes", node["mesh"]).get(
+                "weights", ()
+            )
             shapes[_Shape(node["mesh"], node.get("skin"), tuple(weights))].append(
                 (node, worlds[index])
             )
@@ -37,9 +41,15 @@ def read_gltf(source: Source) -> list[Part]:
         for index in range(len(document.json.get("meshes", []))):
             shapes[_Shape(index, None, ())].append(({}, np.eye(4)))
 
-    surfaces, total = {}, 0
+    surfaces, total, primitive_count = {}, 0, 0
     for shape, nodes in shapes.items():
         primitives = document.item("meshes", shape.mesh)["primitives"]
+        primitive_count += len(primitives)
+        if primitive_count > MAX_PRIMITIVES:
+            raise InputError(
+                f"has more than {MAX_PRIMITIVES:,} primitives, which is the limit. "
+                "Join its objects in a mesh editor."
+            )
         counts = [declared_faces(document, primitive) for primitive in primitives]
         total += sum(counts) * sum(_instance_count(document, node) for node, _ in nodes)
         check_faces(total)

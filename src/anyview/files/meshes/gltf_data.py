@@ -117,6 +117,9 @@ class Document:
     def floats(self, index: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return as_floats(self.stored(index)[rows], self.is_normalised(index))
 
+    def has_data(self, index: int) -> bool:
+        return not self.item("accessors", index).keys().isdisjoint(("bufferView", "sparse"))
+
     def is_normalised(self, index: int) -> bool:
         return bool(self.item("accessors", index).get("normalized"))
 

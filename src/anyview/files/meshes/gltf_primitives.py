@@ -37,6 +37,9 @@ class Primitive:
             )
             count = len(self._decoded["POSITION"])
         else:
+            for index in (self._accessors["POSITION"], primitive.get("indices")):
+                if index is not None and not document.has_data(index):
+                    raise ValueError("a mesh's positions or indices have no data")
             count = len(document.stored(self._accessors["POSITION"]))
             faces = _faces(document, primitive, count)
         check_indices(faces, count, "vertex")

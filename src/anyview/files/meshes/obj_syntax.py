@@ -69,7 +69,8 @@ def parse_obj(source: Source) -> Statements:
     if source.size(source.mesh) > 2 * limits.MAX_FACES:
         _check_size(source)
     found = defaultdict(list)
-    names, libraries = {"": 0}, []
+    names = {"": 0}
+    libraries: list[str] = []
     vertex_count = uv_count = material = 0
     for block in _blocks(source):
         vertex_lines, uv_lines, face_lines = map(block.lines, (b"v", b"vt", b"f"))

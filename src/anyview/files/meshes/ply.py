@@ -31,7 +31,9 @@ def read_ply(source: Source) -> list[Part]:
         return []
     vertices = np.stack([vertex.values[axis] for axis in "xyz"], axis=1)
     key = "vertex_index" if "vertex_index" in face.sizes else "vertex_indices"
-    corners, sizes = face.values[key].astype(np.int64), face.sizes[key]
+    corners, sizes = face.values[key], face.sizes[key]
+    check_faces(len(corners) - 2 * len(sizes))
+    corners = corners.astype(np.int64)
     check_indices(corners, len(vertices), "vertex")
     triangles, owners = triangulate(vertices, corners, sizes)
     faces = corners[triangles]

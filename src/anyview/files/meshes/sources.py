@@ -34,6 +34,7 @@ class Source(ABC):
     def __init__(self, mesh: PurePath) -> None:
         self.mesh = mesh
         self._contents: dict[PurePath, bytes] = {}
+        self._listings: dict[PurePath, dict[str, list[str]]] = {}
         self._bytes_read = 0
 
     @abstractmethod
@@ -105,11 +106,18 @@ class Source(ABC):
             if step == "..":
                 path = path.parent
                 continue
-            matches = sorted(name for name in self._names_in(path) if _fold(name) == _fold(step))
+            matches = self._listing(path).get(_fold(step))
             if not matches:
                 return None
             path /= step if step in matches else matches[0]
         return path
+
+    def _listing(self, folder: PurePath) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            self._listings[folder] = defaultdict(list)
+            for name in sorted(self._names_in(folder)):
+                self._listings[folder][_fold(name)].append(name)
+        return self._listings[folder]
 
 
 class Folder(Source):

@@ -37,16 +37,15 @@ def read_stl(source: Source) -> list[Part]:
 
 
 def _text_corners(stream: IO[bytes]) -> np.ndarray:
-    blocks, count = [], 0
+    blocks, count, ending = [], 0, b""
     while block := stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES):
-        rows = re.findall(
-            rb"vertex\s+([-+.\dni]\S*\s+\S+\s+\S+)(?=\s+(?:vertex|endloop)|\s*\Z)", block.lower()
-        )
+        text = re.sub(rb"solid[^\r\n]*", b"solid", block.lower())  # a name may hold any word
+        rows = re.findall(rb"vertex\s+(\S+\s+\S+\s+\S+)", text)
         count += len(rows)
         check_faces(count // 3)
         blocks.append(parse_numbers(b" ".join(rows)))
-        ending = block
-    if b"endsolid" not in ending.lower() and not ending.rstrip().lower().endswith(b"endfacet"):
+        ending = text[-100:].rstrip() or ending
+    if b"endsolid" not in ending and not ending.endswith(b"endfacet"):
         raise ValueError("it is cut short")
     return np.concatenate(blocks).reshape(count, 3)
 

@@ -1,14 +1,13 @@
 """Write a mesh that has one baked texture as GLB or OBJ."""
 
-import io
 import json
 import struct
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image
 
+from anyview.files.images import encode_png
 from anyview.files.meshes.arrays import distinct
 from anyview.files.meshes.gltf_materials import NEAREST, WRAPS
 from anyview.geometry.mesh import Mesh
@@ -86,7 +85,7 @@ def encode_glb(mesh: Mesh) -> bytes:
     }
     text = json.dumps(document, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 4)
-    chunks = [struct.pack("<I4s", len(text), b"JSON"), text]
+    chunks: list[bytes | bytearray] = [struct.pack("<I4s", len(text), b"JSON"), text]
     chunks += [struct.pack("<I4s", len(binary), b"BIN"), binary]
     return b"".join([struct.pack("<4sII", b"glTF", 2, 12 + sum(map(len, chunks))), *chunks])
 
@@ -138,7 +137,4 @@ def _encode_texture(mesh: Mesh) -> bytes:
     is_tinted = tuple(material.factor) != (1, 1, 1) or mesh.colours is not None
     if others or is_tinted or material.texture is None:
         raise ValueError("Only a mesh coloured by one texture alone can be written. Bake it first.")
-    image = Image.fromarray(material.texture.permute(1, 2, 0).contiguous().numpy(force=True))
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=1)  # higher levels gain little on a perturbed texture
-    return buffer.getvalue()
+    return encode_png(material.texture)
