@@ -101,6 +101,7 @@ def plain_float32(device: torch.device) -> Iterator[None]:
             for backend, kernel in (
                 (backends.cuda, "matmul"),
                 (backends.cudnn, "conv"),
+                (backends.cudnn, "rnn"),
                 (backends.mkldnn, "matmul"),
                 (backends.mkldnn, "conv"),
             )

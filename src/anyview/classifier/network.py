@@ -52,11 +52,14 @@ class Network(nn.Module):
         scores = _rows(scores, images)
         return scores, None if logits is None else _rows(logits.reshape(scores.shape), images)
 
-    def _run(self, images: Tensor) -> Tensor:
+    def model_inputs(self, images: Tensor) -> Tensor:
         if self.grey:
             images = (images * self.luma).sum(1, keepdim=True)
         # Always a new tensor, so a model that works in place cannot harm the caller's images.
-        inputs = (images - self.mean) / self.std
+        return (images - self.mean) / self.std
+
+    def _run(self, images: Tensor) -> Tensor:
+        inputs = self.model_inputs(images)
         with ExitStack() as stack:
             if self.needs_contiguous:
                 inputs = inputs.contiguous()

@@ -44,6 +44,8 @@ class BeforeSquash(TorchFunctionMode):
             self._squashed[id(result)] = result, source if logits is None else logits
         elif logits is not None and _keeps_order(name, args):
             self._squashed[id(result)] = result, logits
+        elif logits is not None and name == "__getitem__" and _keeps_a_choice(source, result):
+            self._squashed[id(result)] = result, logits.reshape(source.shape)[args[1]]
         elif name.endswith("_") and not name.endswith("__"):
             self._squashed.pop(id(result), None)  # changed in place
         return result
@@ -56,6 +58,11 @@ def _keeps_order(name: str, args: tuple) -> bool:
     if name in ("add", "mul") and len(args) == 2:  # as in log(p + 1e-12), or percentages
         return isinstance(args[1], int | float) and args[1] > 0
     return name in _KEEP_ORDER or name in _RESHAPES
+
+
+def _keeps_a_choice(scores: Tensor, selected: Tensor) -> bool:
+    """Whether indexing leaves rival classes. One column of a softmax depends on every logit."""
+    return selected.numel() == scores.numel() or selected.shape[1:].numel() > 1
 
 
 def unwrap(result: Any) -> Tensor:

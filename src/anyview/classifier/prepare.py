@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,14 @@ from anyview.classifier.labels import IMAGENET_CLASSES, Labels
 from anyview.classifier.network import Network
 from anyview.classifier.outputs import Output
 from anyview.classifier.private import PrivateCall, freeze, reachable, unwrapped
-from anyview.classifier.probes import describe, probe_pictures, random_state, seeded_randomness
+from anyview.classifier.probes import (
+    describe,
+    gradient_fault,
+    probe_pictures,
+    random_state,
+    seeded_randomness,
+)
+from anyview.classifier.straight_through import repairs
 from anyview.errors import InputError
 
 # How far the top logit stands above the median one. Trained networks lie well inside the range.
@@ -32,7 +40,7 @@ class Source:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     assumed: str = ""  # where mean and std come from, if they are only a good guess
-    unknown_normalisation: str = ""  # why there is not even a guess
+    normalisation_unknown: bool = False
     labels: Labels | None = None
     crop_fraction: float | None = None
     from_library: bool = False  # built here, so there is no need to copy or repair it
@@ -53,6 +61,9 @@ def prepare(source: Source, size: tuple[int, int], device: torch.device) -> Clas
             stochastic = _probe_repeats(network, pictures, scores, draws)
             _read_output(network, pictures, scores, logits, notes)
             _rescale(network, scores if logits is None else logits, notes)
+        if not source.from_library:
+            _check_inner_normalisation(network, pictures, source, notes)
+            _restore_gradient(network, pictures, notes)
     if stochastic:
         notes.append("The model is random: it gives different outputs for the same image.")
     return Classifier(
@@ -113,6 +124,8 @@ def _first_run(
         ) from errors[0]
     if network.grey:
         notes.append("The model takes one channel, so images are turned grey for it.")
+    if logits is not None and (scores.gather(1, logits.argmax(1, True)) < scores).any():
+        logits = None  # its softmax runs along some other axis than the classes
     if scores.isnan().any() or scores.isposinf().any():
         raise InputError(
             f"--model {name} gives NaN or infinite outputs. Check its weights, --mean and --std."
@@ -178,6 +191,44 @@ def _rescale(network: Network, logits: Tensor, notes: list[str]) -> None:
         if power > 0:
             change = f"small, so they are multiplied by {2**power:,}"
         notes.append(f"The model's logits are very {change} (rescaled; no prediction changes).")
+
+
+def _check_inner_normalisation(
+    network: Network, pictures: Tensor, source: Source, notes: list[str]
+) -> None:
+    """Notice a library's model that is wrapped in the user's code and handed raw pixels."""
+    inner = next((layer for layer in network.modules() if _expects_normalisation(layer)), None)
+    if inner is None or source.assumed or isinstance(inner, torch.jit.ScriptModule):
+        return
+    received: list[Any] = []
+    with inner.register_forward_pre_hook(
+        lambda _, args, kwargs: received.extend((*args, *kwargs.values())), with_kwargs=True
+    ):
+        network.scores(pictures[:1])
+    if any(isinstance(x, Tensor) and torch.equal(x, pictures[:1]) for x in received):
+        notes.append(
+            f"The {type(inner).__name__} in the model receives images in [0, 1] with no "
+            "normalisation. If it was trained with one, give --mean and --std."
+        )
+
+
+def _expects_normalisation(layer: nn.Module) -> bool:
+    origin = type(layer).__module__
+    return hasattr(layer, "pretrained_cfg") or origin.startswith(
+        ("torchvision.models", "transformers.models")
+    )
+
+
+def _restore_gradient(network: Network, pictures: Tensor, notes: list[str]) -> None:
+    if gradient_fault(network, pictures) is None:
+        return
+    model = network.model
+    for repair in repairs(model, network.model_inputs(pictures)):
+        network.model = repair.eval()
+        if gradient_fault(network, pictures) is None:
+            notes.append(repair.note)
+            return
+    network.model = model  # it can still be evaluated; require_gradient reports the fault
 
 
 def _labels(source: Source, count: int, notes: list[str]) -> Labels:

@@ -34,7 +34,18 @@ def frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
         for value in (*vars(layer).values(), *layer.buffers(recurse=False))
         if isinstance(value, Tensor) and not value.is_leaf
     }
-    return freeze(copy.deepcopy(module, detached), device)
+    private = copy.deepcopy(module, detached)
+    for layer in private.modules():
+        weight = next(layer.parameters(recurse=False), None)
+        converted = weight is not None and weight.dtype != torch.float32
+        if converted and not isinstance(layer, torch.jit.ScriptModule):
+            layer.register_forward_pre_hook(_as_float32)
+    return freeze(private, device)
+
+
+def _as_float32(_: nn.Module, args: tuple) -> tuple:
+    """Undo the `.half()` that code around a half-precision model applies to its input."""
+    return tuple(x.float() if isinstance(x, Tensor) and x.is_floating_point() else x for x in args)
 
 
 class PrivateCall(nn.Module):
@@ -119,7 +130,10 @@ def _parts(value: Any) -> list[Any]:
     if inspect.ismethod(value):
         return [value.__self__, value.__func__]
     if inspect.isfunction(value):
-        names = inspect.getclosurevars(value)
+        try:
+            names = inspect.getclosurevars(value)
+        except ValueError:  # it closes over a variable that has no value yet
+            return []
         return [*names.nonlocals.values(), *names.globals.values(), *(value.__defaults__ or ())]
     if isinstance(value, list | tuple):
         return list(value)

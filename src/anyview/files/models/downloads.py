@@ -24,7 +24,10 @@ def hub_file(repository: str, filename: str) -> Path:
 
 
 def download_error(name: str, error: Exception) -> InputError:
+    cause: BaseException = error
+    while cause.__cause__ is not None:  # the hub's own wrappers blame the connection for everything
+        cause = cause.__cause__
     return InputError(
-        f"--model {name} could not be downloaded ({describe(error)}). Check the name and the "
+        f"--model {name} could not be downloaded ({describe(cause)}). Check the name and the "
         "connection, or give a local folder, or weights of your own as ARCHITECTURE@FILE."
     )

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from anyview.classifier.labels import Labels
 from anyview.classifier.prepare import Source
 from anyview.classifier.probes import describe
@@ -89,10 +91,8 @@ def describe_model(name: str, model: Any, location: str) -> Source:
     names = [model.config.id2label[index] for index in range(model.config.num_labels)]
     unnamed = len(names) == 1 or names[0] == "LABEL_0"
     source = Source(name, model, labels=None if unnamed else Labels(names))
-    try:
-        _read_json(location, "preprocessor_config.json")
-    except InputError as error:
-        source.unknown_normalisation = str(error)
+    if not _has_processor(location):
+        source.normalisation_unknown = True
         if isinstance(side := getattr(model.config, "image_size", None), int):
             source.size = (side, side)
         return source
@@ -102,6 +102,13 @@ def describe_model(name: str, model: Any, location: str) -> Source:
     source.size, source.crop_fraction = _geometry(processor)
     source.mean, source.std = _normalisation(processor, name)
     return source
+
+
+def _has_processor(location: str) -> bool:
+    try:
+        return bool(location and _read_json(location, "preprocessor_config.json"))
+    except InputError:
+        return False
 
 
 def _geometry(processor: Any) -> tuple[tuple[int, int] | None, float | None]:
@@ -118,8 +125,6 @@ def _geometry(processor: Any) -> tuple[tuple[int, int] | None, float | None]:
 
 def _normalisation(processor: Any, name: str) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Processors differ in how they scale, shift and normalise, so measure the net effect."""
-    from PIL import Image
-
     pictures = [Image.new("RGB", (64, 64), colour) for colour in ("black", "white", "red")]
     try:
         values = processor(pictures, return_tensors="pt")["pixel_values"].double()

@@ -18,6 +18,8 @@ from anyview.errors import InputError
 from anyview.files.models import from_hub, from_timm
 from anyview.files.models.weights import class_count, load_weights, read_weights
 
+_UNCHANGED = "which leave them in [0, 1], because the model carries no metadata"
+
 
 def from_object(model: Any) -> Source:
     """A bare library model gets its library's normalisation; anything else takes [0, 1]."""
@@ -32,6 +34,8 @@ def from_object(model: Any) -> Source:
         source = from_timm.describe_model(name, model)
     elif library == "transformers" and hasattr(model, "config"):
         source = from_hub.describe_model(name, model, model.name_or_path)
+        if source.normalisation_unknown:
+            source.normalisation_unknown, source.assumed = False, _UNCHANGED
     elif library == "torchvision":
         source = _bare_torchvision(name, model)
     else:
@@ -44,7 +48,7 @@ def _bare_torchvision(name: str, model: Any) -> Source:
     """These carry no metadata, but all of torchvision's ImageNet classifiers normalise alike."""
     if class_count(model.state_dict(), model) == 1000:
         return Source(name, model, mean=IMAGENET_DEFAULT_MEAN, std=IMAGENET_DEFAULT_STD)
-    return Source(name, model, assumed="which leave images in [0, 1], for want of metadata")
+    return Source(name, model, assumed=_UNCHANGED)
 
 
 def from_file(text: str, weights: Path | None) -> Source:
@@ -54,25 +58,8 @@ def from_file(text: str, weights: Path | None) -> Source:
     path = Path(filename).expanduser().resolve()
     if not path.is_file():
         raise InputError(f"--model {text}: there is no file {filename}. Check the path.")
-    with _running(path, text):
-        namespace = _execute(path)
-    if not callable(model := namespace.get(function_name)):
-        offered = [
-            key
-            for key, v in namespace.items()
-            if getattr(v, "__module__", 0) == namespace["__name__"]
-        ]
-        raise InputError(
-            f"--model {text}: {filename} has no function '{function_name}'. "
-            f"It defines: {', '.join(offered) or 'none'}."
-        )
-    if not isinstance(model, nn.Module):
-        with _running(path, text):
-            model = model()
-    if not callable(model):
-        raise InputError(
-            f"--model {text} returned a {type(model).__name__}. It must return a torch module."
-        )
+    with _neighbours_importable(path.parent):
+        model = _build(path, function_name, text)
     if weights is not None:
         if not isinstance(model, nn.Module):
             raise InputError(f"--weights needs {text} to return a torch module.")
@@ -81,11 +68,34 @@ def from_file(text: str, weights: Path | None) -> Source:
     source.code = path.read_bytes().hex()
     if source.assumed:  # a library's model, but the function promises one that takes [0, 1]
         source.assumed = (
-            f"which leave images in [0, 1], as file.py:function promises; yet it returned a bare "
+            f"which leave them in [0, 1], as file.py:function promises; yet it returned a bare "
             f"{type(model).__name__}, which usually needs its images normalised"
         )
-        source.mean, source.std, source.unknown_normalisation = (0.0,), (1.0,), ""
+        source.mean, source.std = (0.0,), (1.0,)
     return source
+
+
+def _build(path: Path, function_name: str, text: str) -> Any:
+    with _failures_explained(path, text):
+        namespace = _execute(path)
+    if not callable(model := namespace.get(function_name)):
+        offered = [
+            key
+            for key, v in namespace.items()
+            if getattr(v, "__module__", 0) == namespace["__name__"]
+        ]
+        raise InputError(
+            f"--model {text}: {path.name} has no function '{function_name}'. "
+            f"It defines: {', '.join(offered) or 'none'}."
+        )
+    if not isinstance(model, nn.Module):
+        with _failures_explained(path, text):
+            model = model()
+    if not callable(model):
+        raise InputError(
+            f"--model {text} returned a {type(model).__name__}. It must return a torch module."
+        )
+    return model
 
 
 def _execute(path: Path) -> dict[str, Any]:
@@ -99,10 +109,23 @@ def _execute(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def _running(path: Path, text: str) -> Iterator[None]:
-    """Let the file import its neighbours, and turn its failures into one message."""
-    folder = str(path.parent)
-    sys.path.insert(0, folder)
+def _neighbours_importable(folder: Path) -> Iterator[None]:
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        # Forget them, or the next model's own `layers.py` would be mistaken for this one's.
+        for name in set(sys.modules) - before:
+            top = folder / name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or top)
+            if file == top.with_suffix(".py") or (top.is_dir() and file.is_relative_to(top)):
+                del sys.modules[name]
+
+
+@contextmanager
+def _failures_explained(path: Path, text: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -113,5 +136,3 @@ def _running(path: Path, text: str) -> Iterator[None]:
             f"--model {text} failed{where} with {describe(error)}. "
             "It must take no arguments and return a torch module."
         ) from error
-    finally:
-        sys.path.remove(folder)

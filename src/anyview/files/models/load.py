@@ -67,7 +67,15 @@ def load_classifier(
             f"--model {source.name} does not say what size of image it takes. "
             "Give --input-size, such as --input-size 224."
         )
-    return prepare(dataclasses.replace(source, **overrides), (size[0], size[1]), chosen)
+    source = dataclasses.replace(source, **overrides)
+    try:
+        return prepare(source, size, chosen)
+    except InputError:
+        if device is not None or chosen.type == "cpu" or source.from_library:
+            raise
+    # The user's code may hold tensors of its own on the CPU, or go through NumPy.
+    source.notes.append(f"The model does not run on {chosen}, so the CPU is used.")
+    return prepare(source, size, torch.device("cpu"))
 
 
 def _named_source(text: str, weights: str | Path | None, size: tuple[int, int] | None) -> Source:
@@ -111,10 +119,10 @@ def _find(name: str, weights: Path | None, size: tuple[int, int] | None) -> Sour
 
 def _state_normalisation(source: Source) -> None:
     """Wrong normalisation only makes a model look weak, so a guess is never made in silence."""
-    if source.unknown_normalisation:
+    if source.normalisation_unknown:
         raise InputError(
-            f"--model {source.name} does not say how to normalise its images, so give --mean and "
-            f"--std. {source.unknown_normalisation}"
+            f"--model {source.name} has no preprocessor_config.json to say how its images are "
+            "normalised. Save its image processor beside it, or give --mean and --std."
         )
     if source.assumed:
         mean, std = (" ".join(f"{v:.4g}" for v in values) for values in (source.mean, source.std))
