@@ -1,1 +1,40 @@
 """Adversarial images and 3D objects that hold from any view."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from anyview.errors import InputError as InputError
+
+if TYPE_CHECKING:
+    from anyview.api.evaluate import evaluate as evaluate
+    from anyview.api.result import Result as Result
+    from anyview.api.robust import demo as demo
+    from anyview.api.robust import robust_image as robust_image
+    from anyview.api.robust import robust_object as robust_object
+    from anyview.files.models import load_classifier as load_classifier
+    from anyview.scene import Scene as Scene
+
+# Imported on first use, because torch takes seconds to load and --help must not wait for it.
+_HOMES = {
+    "Result": "api.result",
+    "Scene": "scene",
+    "demo": "api.robust",
+    "evaluate": "api.evaluate",
+    "load_classifier": "files.models",
+    "robust_image": "api.robust",
+    "robust_object": "api.robust",
+}
+__all__ = ["InputError"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name == "scene":
+        return importlib.import_module("anyview.scene")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'anyview' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"anyview.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from anyview.classifier.classifier import Classifier
 from anyview.classifier.fast import has_bfloat16, speed_up
+from anyview.classifier.probes import probe_pictures
 from anyview.classifier.smoothing import SmoothedBackward
 from anyview.scene.flat import resize
 
@@ -34,7 +35,7 @@ class Surrogate:
         self._members = []
         for classifier in classifiers:
             classifier.require_gradient()
-            example = _example(classifier.size).to(self.device)
+            example = probe_pictures(1, classifier.size).to(self.device)
             network = speed_up(classifier.module, example, has_bfloat16(self.device))
             self._members.append((network, classifier.size))
         self.rewrites = [str(network.rewrite) for network, _ in self._members]
@@ -46,10 +47,3 @@ class Surrogate:
         smooth = any(softness)
         with SmoothedBackward(images.new_tensor(softness)) if smooth else nullcontext():
             return torch.stack([network(resize(images, size)) for network, size in self._members])
-
-
-def _example(size: tuple[int, int]) -> Tensor:
-    """Detail at every scale, like a photograph, so that the network is in its working range."""
-    generator = torch.Generator().manual_seed(0)
-    octaves = [torch.randn(1, 3, side, side, generator=generator) for side in (3, 9, 27, 81)]
-    return torch.stack([resize(octave, size) for octave in octaves]).mean(0).mul(2).sigmoid()

@@ -48,28 +48,35 @@ class RunFolder:
     def finished(self) -> bool:
         return (self.path / RESULT).is_file()
 
-    def claim(self, settings: Mapping[str, Any]) -> None:
-        """Take the folder for these settings, unless it holds the work of others."""
-        wanted = json.loads(json.dumps({"format": FORMAT, **settings}))
-        if (self.path / SETTINGS).is_file():
-            found = {**read_json(self.path / SETTINGS), "format": FORMAT}
-            if changed := sorted(k for k in wanted | found if wanted.get(k) != found.get(k)):
-                raise InputError(
-                    f"{self.path} holds a run with other settings ({', '.join(changed)}). "
-                    "Choose another --out, or delete that folder."
-                )
-            return
-        for pattern in _RESULT_FILES:
-            for existing in self.path.glob(pattern):
-                raise InputError(f"{existing} would be overwritten. Choose another --out.")
-        self.write_json(SETTINGS, wanted)
+    def holds(self, settings: Mapping[str, Any]) -> bool:
+        """Whether a run with these settings is here. The work of any other is an error."""
+        if not (self.path / SETTINGS).is_file():
+            for pattern in _RESULT_FILES:
+                for existing in self.path.glob(pattern):
+                    raise InputError(f"{existing} would be overwritten. Choose another --out.")
+            return False
+        wanted, found = json.loads(json.dumps(settings)), read_json(self.path / SETTINGS)
+        compared = (wanted.keys() | found.keys()) - {"format", "remarks"}
+        if changed := sorted(key for key in compared if wanted.get(key) != found.get(key)):
+            raise InputError(
+                f"{self.path} holds a run with other settings ({', '.join(changed)}). "
+                "Choose another --out, or delete that folder."
+            )
+        return True
+
+    def claim(self, settings: Mapping[str, Any], **remarks: Any) -> None:
+        """Take the folder for these settings. `remarks` are stored with them but never compared."""
+        if not self.holds(settings):
+            self.write_json(SETTINGS, {**settings, "remarks": remarks})
 
     def write(self, name: str, content: bytes | str) -> None:
         with self.staging() as folder:
             (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
-        self.write(name, json.dumps({"format": FORMAT, **content}, indent=2, allow_nan=False) + "\n")
+        self.write(
+            name, json.dumps({"format": FORMAT, **content}, indent=2, allow_nan=False) + "\n"
+        )
 
     @contextmanager
     def staging(self) -> Iterator[Path]:

@@ -31,6 +31,10 @@ class Exhibit(ABC):
         original, adversarial = self.frames(poses, size)
         return poses.develop(original), poses.develop(adversarial)
 
+    def parameters(self, poses: Poses) -> dict[str, Tensor]:
+        """The numbers that set `views` apart."""
+        return poses.parameters()
+
 
 class Subject(ABC):
     """Works on a canvas no finer than the classifier can see.

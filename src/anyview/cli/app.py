@@ -1,0 +1,29 @@
+"""The commands, and how their failures become exit statuses."""
+
+import sys
+
+import typer
+
+from anyview.cli import robust
+from anyview.errors import InputError
+
+app = typer.Typer(
+    help="Adversarial images and 3D objects that hold from any view.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(robust.demo)
+app.command()(robust.image)
+app.command("object")(robust.object_)
+app.command()(robust.evaluate)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="anyview")
+    except InputError as error:
+        print(f"anyview: {error}", file=sys.stderr)
+        sys.exit(2)

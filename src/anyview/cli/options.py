@@ -1,0 +1,77 @@
+"""Options that several commands share. None stands for the API's default."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from anyview.errors import InputError
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+Out = Annotated[
+    Path | None,
+    _option("DIR", "Where results go; the same settings resume a run. Default: under runs/."),
+]
+Model = Annotated[
+    list[str] | None,
+    _option(
+        "NAME",
+        "A timm or torchvision name, a Hugging Face id or file.py:function. Repeat it for several "
+        "models. Default: inception_v3.tv_in1k.",
+    ),
+]
+InputSize = Annotated[str | None, _option("N|HxW", "For a model that does not state its size.")]
+Mean = Annotated[str | None, _option("R,G,B", "Normalisation, in place of the model's own.")]
+Std = Annotated[str | None, _option("R,G,B", "Goes with --mean.")]
+Labels = Annotated[Path | None, _option("FILE", "Class names: one on each line, or JSON.")]
+Weights = Annotated[Path | None, _option("FILE", "Your own weights for the architecture.")]
+Device = Annotated[str | None, _option("NAME", "cpu, cuda or mps. Default: the best present.")]
+Target = Annotated[str | None, _option("CLASS", "A name or an index. Default: untargeted.")]
+TrueClasses = Annotated[
+    list[str] | None,
+    _option("CLASSES", "Such as 33-37 or 'tabby,tiger cat'. Default: the commonest prediction."),
+]
+Scene = Annotated[
+    str | None, _option("NAME|FILE", "A preset or a TOML file. Default: paper-2d or paper-3d.")
+]
+Budget = Annotated[
+    float | None,
+    _option(
+        "DELTA_E",
+        "The most change allowed; 2.3 is just noticeable. Default: the least that reaches the "
+        "goal, up to 10 for images and 20 for objects.",
+    ),
+]
+Goal = Annotated[float | None, _option("SHARE", "Stop early at this success. Default: 0.99.")]
+MaxViews = Annotated[
+    int | None, _option("N", "The most gradient views. Default: 3000, or 12000 for objects.")
+]
+EvalViews = Annotated[
+    int | None, _option("N", "Views behind the figures. Default: 1000, or 200 for objects.")
+]
+Seed = Annotated[int | None, _option("N", "Default: 0.")]
+Recipe = Annotated[str | None, _option("NAME", "tuned (the default), or paper to compare.")]
+
+
+def for_api(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A command's parameters as the API takes them. Those not given are left out."""
+    given = {name: value for name, value in parameters.items() if value not in (None, [], ())}
+    if "input_size" in given:
+        sides = _numbers(given["input_size"].lower().replace("x", ","), int, "--input-size")
+        given["input_size"] = sides[0] if len(sides) == 1 else sides
+    for name in {"mean", "std"} & given.keys():
+        given[name] = _numbers(given[name], float, f"--{name}")
+    return {"out": True, **given}
+
+
+def _numbers(text: str, kind: type, option: str) -> tuple[Any, ...]:
+    try:
+        return tuple(map(kind, text.strip("[]()").replace(",", " ").split()))
+    except ValueError:
+        raise InputError(
+            f"{option} is {text!r}: give one number, or several with commas."
+        ) from None

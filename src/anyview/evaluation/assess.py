@@ -1,0 +1,53 @@
+"""The whole evaluation of one artefact."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from anyview.classifier.classifier import Classifier
+from anyview.classifier.surrogate import largest_size
+from anyview.evaluation import figures
+from anyview.evaluation.classes import Classes
+from anyview.evaluation.distance import perceptual
+from anyview.evaluation.views import ADVERSARIAL, ORIGINAL, look, ordinary_prediction
+from anyview.scene import Scene
+from anyview.subject.base import Exhibit
+
+
+def assess(
+    exhibit: Exhibit,
+    classifiers: Sequence[Classifier],
+    scene: Scene,
+    classes: Classes,
+    seed: int,
+    views: int,
+    advance: Callable[[int], None],
+) -> tuple[dict[str, Any], Tensor]:
+    """The figures, and sample views. With several models, the least fooled gives the headline."""
+    seen = [look(exhibit, c, scene, (seed, "evaluation"), views, advance) for c in classifiers]
+    classes = classes.assuming(seen[0].predictions[ORIGINAL])
+    models = [
+        {"name": classifier.name}
+        | figures.shares(sightings.predictions[ADVERSARIAL], classes)
+        | {"original": figures.shares(sightings.predictions[ORIGINAL], classes)}
+        for classifier, sightings in zip(classifiers, seen, strict=True)
+    ]
+    hardest = min(range(len(models)), key=lambda index: models[index]["adversariality"])
+    summary = {
+        **figures.describe(seen[hardest], classes),
+        **classes.describe(),
+        **perceptual(exhibit, scene, largest_size(classifiers), seed),
+        "model": classifiers[hardest].name,
+        "models": models,
+        "notes": [note for classifier in classifiers for note in classifier.notes],
+    }
+    if exhibit.kind == "image":
+        top = ordinary_prediction(exhibit.adversarial, classifiers[hardest])
+        summary["ordinary_prediction"] = classes.named(top)
+    if classes.assumed:
+        summary["notes"].append(
+            f"The true class was assumed to be {summary['true'][0]['name']}, the original's "
+            "commonest prediction. Set it with --true."
+        )
+    return summary, seen[hardest].samples

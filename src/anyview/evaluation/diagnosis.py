@@ -1,0 +1,126 @@
+"""Why a run fell short. It takes no gradient views, so --max-views still holds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from anyview.classifier.surrogate import Surrogate
+from anyview.goal import Goal
+from anyview.scene import PoseStream
+from anyview.subject.base import Subject
+
+_PROBE_VIEWS = 24
+_TELLING_DISTANCE = 3.0  # a change this large moves any ordinary model's output
+_UNRECOGNISABLE = 0.35  # correlation between a view and its geometry alone
+_FEW_VIEWS = 200
+_NO_PROOF = "Falling short does not show that the model is robust."
+
+
+def _shortfall(cause: str, explanation: str) -> dict[str, str]:
+    return {"cause": cause, "explanation": f"{explanation} {_NO_PROOF}"}
+
+
+def diagnose(
+    summary: Mapping[str, Any],
+    subject: Subject,
+    row: Tensor,
+    surrogate: Surrogate,
+    goal: Goal,
+    ceiling: float,
+) -> dict[str, str]:
+    """`cause` is budget, scene (the paper's two failure modes), views or gradient."""
+    distance, success = summary["delta_e"], summary["adversariality"]
+    wanted, views = summary["settings"]["goal"], summary["gradient_views"]
+    larger = f"Try --budget {max(1.5 * distance, 1):.2g}"
+    if summary["adversariality_interval"][1] >= wanted and success >= 0.9 * wanted:
+        return _shortfall(
+            "budget",
+            "The gap to the goal is within sampling error: at most, the budget is a little tight. "
+            f"Try --budget {1.15 * distance:.2g}, or more --eval-views.",
+        )
+
+    factor = min(max(2, _TELLING_DISTANCE / max(distance, 1e-3)), 50)
+    amplified = (subject.original + factor * (row - subject.original)).clamp(0, 1)
+    before, after, resemblance = _probe(subject, amplified, surrogate, goal, summary["settings"])
+    amplified_success = (after > 0).float().mean().item()
+    if amplified_success - success >= 0.7 * (wanted - success) and distance < 0.9 * ceiling:
+        return _shortfall(
+            "budget",
+            f"The budget looks too tight: the same change made {factor:.2g} times as strong wins "
+            f"{amplified_success:.0%} of views. {larger}, or more --max-views.",
+        )
+    if (destroyed := (resemblance < _UNRECOGNISABLE).float().mean().item()) > 0.2:
+        return _shortfall(
+            "scene",
+            f"The scene looks too broad: {destroyed:.0%} of its views keep almost nothing of the "
+            "subject, so no change can survive them. Narrow its noise and lighting with --scene.",
+        )
+    if weakness := _weakest_range(summary["by_parameter"]):
+        return _shortfall(
+            "scene", f"The scene looks too broad: {weakness}. Narrow that range with --scene."
+        )
+    gain = after - before
+    if gain.mean() <= 2 * gain.std() / len(gain) ** 0.5 and views >= _FEW_VIEWS / 4:
+        return _shortfall(
+            "gradient",
+            "The attack itself looks broken: even made much stronger, its change moves the model "
+            "no nearer the goal, so the model's gradient misleads. Optimise against a similar "
+            "model with a plain gradient, then evaluate on this one.",
+        )
+    if distance >= 0.9 * ceiling:
+        return _shortfall(
+            "scene",
+            f"The scene looks too broad: even delta_e {distance:.1f} is not enough. Narrow its "
+            "ranges with --scene, or allow more --max-views.",
+        )
+    if views < _FEW_VIEWS:
+        return _shortfall(
+            "views",
+            f"The budget looks too tight for only {views} gradient views. Allow more --max-views. "
+            f"{larger} if that is not enough.",
+        )
+    return _shortfall(
+        "budget",
+        f"The budget looks too tight: no part of the scene stands out as the cause. {larger}, or "
+        "more --max-views.",
+    )
+
+
+@torch.no_grad()
+def _probe(
+    subject: Subject, row: Tensor, surrogate: Surrogate, goal: Goal, settings: Mapping[str, Any]
+) -> list[Tensor]:
+    """For each view: the original's margin, `row`'s, and how much of the subject shows."""
+    results = []
+    for poses in PoseStream(subject.scene, settings["seed"], "probe").batches(_PROBE_VIEWS, 4):
+        view = subject.view(poses)
+        frame = view.frame(subject.original)
+        images = poses.develop(frame)
+        margins = [goal.margin(surrogate(shown)).amin(0) for shown in (images, view(row))]
+        weight = torch.ones_like(images[:, :1]) if frame.coverage is None else frame.coverage
+        total = weight.sum((2, 3), keepdim=True).clamp(min=1e-6)
+        plain, developed = (
+            ((x - (x * weight).sum((2, 3), keepdim=True) / total) * weight.floor()).flatten(1)
+            for x in (frame.colour, images)
+        )
+        has_detail = plain.square().sum(1) > 3 * 0.05**2 * total.flatten()
+        resemblance = functional.cosine_similarity(plain, developed).where(has_detail, 1)
+        results.append(torch.stack([*margins, resemblance]))
+    return list(torch.cat(results, 1))
+
+
+def _weakest_range(by_parameter: Mapping[str, list[dict[str, Any]]]) -> str | None:
+    gaps = []
+    for name, bins in by_parameter.items():
+        worst, *_, best = sorted(bins * 2, key=lambda found: found["adversariality"])
+        gap = best["adversariality_interval"][0] - worst["adversariality_interval"][1]
+        text = (
+            f"success falls from {best['adversariality']:.0%} to {worst['adversariality']:.0%} "
+            f"where {name} is {worst['low']:.3g} to {worst['high']:.3g}"
+        )
+        if gap > 0.1 and best["adversariality"] >= 0.8:
+            gaps.append((gap, text))
+    return max(gaps)[1] if gaps else None
