@@ -13,9 +13,9 @@ from torch.nn.functional import pad
 
 from anyview.geometry.raster import look_up
 
-_LONGEST = 1.9  # texels: the longest footprint left to one window
+_LONGEST = 2.6  # texels: the longest footprint left to one window
 _FURTHEST = 2.0  # texels between windows at most, since charts have only so much padding
-_WIDEST = 2.0  # texels: the widest box that a window's weights can imitate
+_WIDEST = 1.8  # texels: the widest box that a window's weights can imitate
 
 
 class TextureFilter:
@@ -27,23 +27,26 @@ class TextureFilter:
         """`uv` [2, P] is at each `pixel` [P]; `footprint` [2, 2, P] is d(u, v) / d(x, y) there."""
         height, width = size
         scale = uv.new_tensor([width, height])[:, None]
-        centre = (uv * scale).sub_(0.5)  # texel centres at whole numbers
-        footprint = (footprint * scale[..., None]).nan_to_num_(0).clamp_(-1e3, 1e3)
-        (ux, uy), (vx, vy) = footprint
+        shape = uv.new_empty(5, len(pixel))
+        centre, spread = shape[:2], shape[2:]
+        torch.mul(uv, scale, out=centre).sub_(0.5)  # texel centres at whole numbers
         # Twelve times the covariance (uu, vv, uv): for a box along an axis, its width squared.
-        spread = torch.stack(
-            [(ux * ux).addcmul_(uy, uy), (vx * vx).addcmul_(vy, vy), (ux * vx).addcmul_(uy, vy)]
-        )
-        self._pixel, centre, spread, share = _cut_long_footprints(pixel, centre, spread)
+        along_x, along_y = (footprint * scale[..., None]).nan_to_num_(0).clamp_(-1e3, 1e3).unbind(1)
+        torch.mul(along_x, along_x, out=spread[:2]).addcmul_(along_y, along_y)
+        torch.mul(*along_x, out=spread[2]).addcmul_(*along_y)
+        long, shape = _cut_long_footprints(shape)
+        again = look_up(pixel, long)
+        self._pixel, self._pixels = torch.cat([pixel, again, again]), pixels
+        self._share = uv.new_ones(pixels).index_fill_(0, again, 1 / 3)
 
-        self._pixels, self._size = pixels, (max(height, 3), max(width, 3))
-        middle = centre.round()
-        middle[0].clamp_(1, self._size[1] - 2)
-        middle[1].clamp_(1, self._size[0] - 2)
-        column, row = middle.long()
-        self._corner = row.sub_(1).mul_(self._size[1]).add_(column).sub_(1)
-        self._weights = _weights(centre.sub_(middle).clamp_(-1, 1), spread, share).view(9, -1)
-        self._offsets = [down * self._size[1] + right for down in range(3) for right in range(3)]
+        self._size = rows, columns = max(height, 3), max(width, 3)
+        middle = shape[:2].round()
+        middle[0].clamp_(1, columns - 2)
+        middle[1].clamp_(1, rows - 2)
+        column, row = middle.int()
+        self._corner = column.add_(row, alpha=columns).sub_(columns + 1).long()
+        self._weights = _weights(shape[:2].sub_(middle).clamp_(-1, 1), shape[2:])
+        self._offsets = [down * columns + right for down in range(3) for right in range(3)]
 
     def __call__(self, texture: Tensor) -> Tensor:
         if texture.shape[1:] != self._size:  # smaller than a window
@@ -54,18 +57,19 @@ class TextureFilter:
     def gather(self, texels: Tensor) -> Tensor:
         corner = self._corner.expand(len(texels), -1)
         total = texels.new_zeros(corner.shape)
+        values = torch.empty_like(total)
         for offset, weight in zip(self._offsets, self._weights, strict=True):
-            total.addcmul_(texels[:, offset:].gather(1, corner), weight)
+            total.addcmul_(torch.gather(texels[:, offset:], 1, corner, out=values), weight)
         picture = texels.new_zeros(len(texels), self._pixels)
-        return picture.scatter_add_(1, self._pixel.expand_as(total), total)
+        return picture.scatter_add_(1, self._pixel.expand_as(total), total).mul_(self._share)
 
     def scatter(self, picture: Tensor) -> Tensor:
         """The transpose of `gather`."""
-        values = picture.gather(1, self._pixel.expand(len(picture), -1))
-        corner = self._corner.expand_as(values)
+        values = (picture * self._share).gather(1, self._pixel.expand(len(picture), -1))
+        corner, part = self._corner.expand_as(values), torch.empty_like(values)
         texels = picture.new_zeros(len(picture), self._size[0] * self._size[1])
         for offset, weight in zip(self._offsets, self._weights, strict=True):
-            texels[:, offset:].scatter_add_(1, corner, values * weight)
+            texels[:, offset:].scatter_add_(1, corner, torch.mul(values, weight, out=part))
         return texels
 
 
@@ -82,49 +86,41 @@ class _Filtered(torch.autograd.Function):
         return ctx.weights.scatter(gradient), None
 
 
-def _cut_long_footprints(
-    pixel: Tensor, centre: Tensor, spread: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The pixel, centre, spread and share of each window."""
-    uu, vv, both = spread
-    gap = (uu - vv).square_().addcmul_(both, both, value=4).sqrt_()  # between the eigenvalues
-    long = (gap.add_(uu).add_(vv) > 2 * _LONGEST**2).nonzero()[:, 0]
+def _cut_long_footprints(shape: Tensor) -> tuple[Tensor, Tensor]:
+    """Which footprints are long, and all centres and spreads [5, N] with their ends appended."""
+    uu, vv, both = shape[2:]
+    longest = (uu - vv).square_().addcmul_(both, both, value=4).sqrt_().add_(uu).add_(vv).div_(2)
+    long = (longest > _LONGEST**2).nonzero()[:, 0]
 
-    uu, vv, both = whole = look_up(spread, long)
+    part, length_squared = look_up(shape, long), look_up(longest, long)
+    uu, vv, both = part[2:]
     angle = torch.atan2(2 * both, uu - vv) / 2
     u, v = angle.cos(), angle.sin()
-    axis_spread = torch.stack([u * u, v * v, u * v])
-    length_squared = uu * u * u + vv * v * v + 2 * both * u * v
-    part = whole.sub_(axis_spread * length_squared, alpha=8 / 9)
-    step = torch.stack([u, v]) * (length_squared.sqrt() / 3).clamp_(max=_FURTHEST)
-
-    middle, again = look_up(centre, long), look_up(pixel, long)
-    share = centre.new_full((len(pixel) + 2 * len(long),), 1 / 3)
-    share[: len(pixel)].fill_(1).index_fill_(0, long, 1 / 3)
-    return (
-        torch.cat([pixel, again, again]),
-        torch.cat([centre, middle - step, middle + step], 1),
-        torch.cat([spread.scatter_(1, long.expand(3, -1), part), part, part], 1),
-        share,
+    part[2:] -= torch.stack([u * u, v * v, u * v]) * (length_squared * (1 - 1 / 3**2))
+    step = torch.zeros_like(part)
+    step[:2] = torch.stack([u, v]) * (length_squared.sqrt() / 3).clamp_(max=_FURTHEST)
+    return long, torch.cat(
+        [shape.scatter_(1, long.expand(5, -1), part), part - step, part + step], 1
     )
 
 
-def _weights(offset: Tensor, spread: Tensor, share: Tensor) -> Tensor:
-    """[3, 3, N] by row and column, for footprints `offset` [2, N] from their windows' middles."""
-    squared = spread[:2].clamp(1e-6, _WIDEST**2)
-    width, distance = squared.clamp(max=1).sqrt_(), offset.abs()
-    # The weight off the middle texel: exact for a box up to a texel wide, and beyond that whatever
-    # gives the right variance.
-    overlap = torch.add(distance, width, alpha=-0.5).clamp_(max=0)
-    outer = distance.addcdiv_(overlap.square_(), width)
-    outer.add_(squared.sub(1).clamp_(min=0), alpha=1 / 12).clamp_(max=1)
-    after = (outer + offset).mul_(0.5)
-    columns, rows = torch.stack([after - offset, 1 - outer, after], 1)
-    weights = rows.mul_(share)[:, None] * columns
+def _weights(offset: Tensor, spread: Tensor) -> list[Tensor]:
+    """Nine weights [N], row by row, for footprints `offset` [2, N] from their windows' middles."""
+    squared = spread[:2].clamp_(1e-6, _WIDEST**2)
+    limit = torch.mul(*squared).sqrt_()
+    slant = spread[2].clamp_(-limit, limit)
+
+    # The weight off the middle texel, along each axis: exact for a box up to a texel wide, and
+    # beyond that whatever gives the right variance.
+    width, outer = squared.clamp(max=1).sqrt_(), offset.abs()
+    outer.addcdiv_(torch.add(outer, width, alpha=-0.5).clamp_(max=0).square_(), width)
+    outer.add_(squared.sub_(1).clamp_(min=0), alpha=1 / 12).clamp_(max=1)
+    after = torch.lerp(outer, offset, 0.5, out=width)
+    before, middle = torch.sub(after, offset, out=offset), outer.neg_().add_(1)
+    columns, rows = zip(before, middle, after, strict=True)
+    weights = [row * column for row in rows for column in columns]
 
     # A slanted footprint moves weight from two corners to the other two.
-    limit = (squared[0] * squared[1]).sqrt_()
-    slant = spread[2].clamp(-limit, limit).mul_(share).mul_(1 / 48)
-    weights[0, 0].add_(slant), weights[2, 2].add_(slant)
-    weights[0, 2].sub_(slant), weights[2, 0].sub_(slant)
+    for corner, sign in ((0, 1), (2, -1), (6, -1), (8, 1)):
+        weights[corner].add_(slant, alpha=sign / 48)
     return weights

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 from anyview.geometry.raster import by_corner
 
 _WELD_STEPS = 2**20 - 1  # per unit, so that three coordinates in [-1, 1] fill one int64
-_CREASE = math.radians(35)  # a face further than this from its vertex's normal keeps its own
+CREASE = math.radians(35)  # a face further than this from its vertex's normal keeps its own
 
 
 class Surface:
@@ -36,7 +36,7 @@ class Surface:
         totals = torch.zeros_like(self._points)
         totals.index_add_(0, self._faces.flatten(), (flat * angles).view(-1, 3))
         smooth = normalize(totals, dim=1)[self._faces]
-        creased = (smooth * flat).sum(2, keepdim=True) < math.cos(_CREASE)
+        creased = (smooth * flat).sum(2, keepdim=True) < math.cos(CREASE)
         return by_corner(torch.where(creased, flat, smooth)).to(self.device)
 
     @functools.cached_property
