@@ -2,6 +2,7 @@
 
 import csv
 import socket
+import time
 
 import huggingface_hub
 import pytest
@@ -222,10 +223,13 @@ def test_unknown_models(name, message):
         load(name)
 
 
-def test_a_failed_download_is_bad_input(monkeypatch):
-    def refuse(*_, **__):
-        raise ConnectionError("no route")
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
-    with pytest.raises(InputError, match=r"someone/model could not be downloaded.*no route"):
-        load("someone/model")
+@pytest.mark.parametrize("name", ["someone/model", "resnet101", "resnet18_cifar10"])
+def test_a_failed_download_is_reported_without_retries(name, monkeypatch, tmp_path):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("waited to try again"))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/{{repo_id}}/{{revision}}/{{filename}}"
+        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", url)
+        with pytest.raises(InputError, match=rf"{name}.* could not be downloaded.*refused"):
+            load(name)

@@ -185,6 +185,14 @@ def test_a_model_in_training_mode_is_evaluated_properly_and_never_changed(wrap):
     torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
 
 
+def test_a_bare_tensor_in_a_closure_gets_no_gradient():
+    weight = torch.eye(768, 4, requires_grad=True)
+    images = IMAGES.clone().requires_grad_()
+    load(lambda x: x.flatten(1) @ weight).module(images).sum().backward()
+    assert images.grad.any()
+    assert weight.grad is None
+
+
 @pytest.mark.parametrize("wrap", [lambda m: m, lambda m: lambda x: m(x.half())])
 def test_half_precision(wrap):
     model = network().half()

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.overrides import TorchFunctionMode
 
 
 def unwrapped(model: Any) -> Any:
@@ -62,15 +63,20 @@ class PrivateCall(nn.Module):
         self._device = device
         self.own = frozen_copy(model, device) if isinstance(model, nn.Module) else None
         self._function = _Shared([] if self.own is not None else [model])
+        self._loose_weights = _Shared()
         for value in reachable(model) if self.own is None else ():
             if isinstance(value, nn.Module):
                 self._borrow(value)
+            elif isinstance(value, Tensor) and value.requires_grad:
+                self._loose_weights.append(value)
         self.eval()
 
     def forward(self, images: Tensor) -> Any:
         with ExitStack() as stack:
             for module, stand_in in zip(self._borrowed, self.stand_ins, strict=True):
                 stack.enter_context(_standing_in(module, stand_in))
+            if self._loose_weights:
+                stack.enter_context(_Detached(self._loose_weights))
             return (self._function[0] if self.own is None else self.own)(images)
 
     @contextmanager
@@ -99,6 +105,22 @@ class _Shared(list):
 
     def __deepcopy__(self, memo: dict) -> "_Shared":
         return _Shared(self)
+
+
+class _Detached(TorchFunctionMode):
+    """Keeps gradients out of bare tensors that a function closes over."""
+
+    def __init__(self, tensors: list[Tensor]) -> None:
+        super().__init__()
+        self._ids = set(map(id, tensors))
+
+    def __torch_function__(
+        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        def frozen(value: Any) -> Any:
+            return value.detach() if id(value) in self._ids else value
+
+        return func(*map(frozen, args), **{key: frozen(v) for key, v in (kwargs or {}).items()})
 
 
 @contextmanager

@@ -3,9 +3,13 @@
 from pathlib import Path
 
 import huggingface_hub
+from huggingface_hub.errors import EntryNotFoundError
 
 from anyview.classifier.probes import describe
 from anyview.errors import InputError
+
+PATIENCE_SECONDS = 20
+_WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
 
 
 def cached_file(repository: str, filename: str) -> Path | None:
@@ -15,10 +19,26 @@ def cached_file(repository: str, filename: str) -> Path | None:
 
 def hub_file(repository: str, filename: str) -> Path:
     """The cached copy, with no round trip to the hub, or else a fresh download."""
+    if path := cached_file(repository, filename):
+        return path
+    require_reachable(repository, filename)
     try:
-        return cached_file(repository, filename) or Path(
-            huggingface_hub.hf_hub_download(repository, filename)
-        )
+        return Path(huggingface_hub.hf_hub_download(repository, filename))
+    except Exception as error:
+        raise download_error(repository, error) from error
+
+
+def has_cached_weights(repository: str) -> bool:
+    return any(cached_file(repository, name) for name in _WEIGHT_FILES)
+
+
+def require_reachable(repository: str, filename: str) -> None:
+    """Ask once before downloading: the hub's client retries a dead connection for half a minute."""
+    try:
+        url = huggingface_hub.hf_hub_url(repository, filename)
+        huggingface_hub.get_hf_file_metadata(url, timeout=PATIENCE_SECONDS)
+    except EntryNotFoundError:
+        pass  # the repository answers, and may hold its weights in another format
     except Exception as error:
         raise download_error(repository, error) from error
 

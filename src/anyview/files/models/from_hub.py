@@ -13,7 +13,7 @@ from anyview.classifier.prepare import Source
 from anyview.classifier.probes import describe
 from anyview.errors import InputError, import_extra
 from anyview.files.models import from_timm
-from anyview.files.models.downloads import cached_file, hub_file
+from anyview.files.models.downloads import has_cached_weights, hub_file, require_reachable
 
 
 def load(name: str, weights: Path | None, size: tuple[int, int] | None) -> Source:
@@ -28,6 +28,8 @@ def load(name: str, weights: Path | None, size: tuple[int, int] | None) -> Sourc
         raise InputError(f"--model {name}: there is no such file or folder. Check the path.")
     location = str(folder) if local else name
     config = _read_json(location, "config.json")
+    if not local and not has_cached_weights(name):
+        require_reachable(name, "model.safetensors")
     if "architecture" in config:
         fixed = size and config.get("pretrained_cfg", config).get("fixed_input_size")
         prefix = "local-dir:" if local else "hf-hub:"
@@ -57,7 +59,7 @@ def _transformers_model(location: str, local: bool) -> Any:
                 location,
                 trust_remote_code=False,
                 weights_only=True,
-                local_files_only=local or cached_file(location, "model.safetensors") is not None,
+                local_files_only=local or has_cached_weights(location),
                 output_loading_info=True,
             )
     except Exception as error:

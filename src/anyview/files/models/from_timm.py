@@ -15,7 +15,13 @@ from anyview.classifier.labels import Labels, imagenet_descriptions
 from anyview.classifier.prepare import Source
 from anyview.classifier.probes import describe
 from anyview.errors import InputError
-from anyview.files.models.downloads import cached_file, download_error, hub_file
+from anyview.files.models.downloads import (
+    cached_file,
+    download_error,
+    has_cached_weights,
+    hub_file,
+    require_reachable,
+)
 from anyview.files.models.weights import class_count, load_weights, read_weights, without_prefixes
 
 _RANDOM_FILLS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_"}
@@ -53,6 +59,8 @@ def load(name: str, weights: Path | None, size: tuple[int, int] | None) -> Sourc
         raise InputError(f"--model {name} has no published weights. Give yours as {name}@FILE.")
     if config.hf_hub_id and (path := cached_file(config.hf_hub_id, "model.safetensors")):
         options["pretrained_cfg_overlay"] = {"file": str(path), "custom_load": False}
+    elif config.hf_hub_id and not has_cached_weights(config.hf_hub_id):
+        require_reachable(config.hf_hub_id, "model.safetensors")
     return pretrained(name, options)
 
 
