@@ -8,9 +8,12 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
 from skimage.color import rgb2lab
 
+from anyview.files.meshes import read_mesh
 from anyview.geometry import packing
 from anyview.geometry.atlas import texels_per_unit, with_atlas
+from anyview.geometry.camera import Cameras
 from anyview.geometry.mesh import Material, Mesh
+from anyview.geometry.render import ReferenceRenderer
 
 SQUARE = torch.tensor([[[0.0, 0], [1, 0], [1, 1]], [[0, 0], [1, 1], [0, 1]]])
 
@@ -110,6 +113,11 @@ def test_specks_slivers_and_degenerate_faces_keep_their_colour(monkeypatch, most
     baked = look_up(texture, points(mesh, 20)(atlas.uv))
     assert abs(baked - to_srgb(linear).repeat(20, 0)).max() < 1 / 255
 
+    # Two texels of gap remain in a copy shrunk to 150 texels for each unit.
+    shrunk = points(mesh, 20)(atlas.uv) * tuple(texture.shape[:0:-1]) / 3
+    close = KDTree(shrunk).query_pairs(1.99, p=np.inf, output_type="ndarray") // 20
+    assert (close[:, 0] == close[:, 1]).all()
+
     again = with_atlas(mesh)
     assert torch.equal(again.uv, atlas.uv)
     assert torch.equal(again.materials[0].texture, texture)
@@ -142,6 +150,17 @@ def test_a_coarse_texture_is_enlarged_without_changing_its_look():
     assert abs(look_up(texture, uv) - look_up(noise(40), uv)).max() < 0.6 / 255
 
 
+def test_a_small_detailed_part_gets_more_texels():
+    plain = square(Material()).vertices.view(2, 3, 3)
+    corners = torch.cat([plain, plain / 5 + 0.4])
+    materials = [Material(), Material(noise(160))]
+    mesh = mesh_of(corners, SQUARE.repeat(2, 1, 1), materials, torch.tensor([0, 0, 1, 1]))
+    atlas, _ = checked_atlas(mesh)
+    widths = atlas.uv[[0, 2], :, 0].amax(1) - atlas.uv[[0, 2], :, 0].amin(1)
+    assert widths[1] * 5 > 3 * widths[0]
+    assert texels_per_unit(atlas) == pytest.approx(450, rel=0.01)
+
+
 def test_pixel_art_stays_sharp():
     mesh = square(Material(noise(4), nearest=True))
     atlas, texture = checked_atlas(mesh)
@@ -165,16 +184,14 @@ def test_an_unusable_layout_is_replaced(uv):
     assert sides.amin(1).tolist() == pytest.approx([450 * 2**0.5] * 2, rel=0.01)
 
 
-@pytest.mark.parametrize("file", ["clownfish/clownfish.glb", "turtle/turtle.glb"])
+@pytest.mark.parametrize(
+    "file", ["clownfish/clownfish.glb", "turtle/turtle.glb", "taxi/scene.gltf"]
+)
 def test_real_meshes_look_the_same(data, file):
-    from anyview.files.meshes import read_mesh
-    from anyview.geometry.camera import Cameras
-    from anyview.geometry.render import ReferenceRenderer
-
     mesh = read_mesh(data / "meshes" / file)
     rotations = torch.stack([torch.eye(3).roll(turn, 0) for turn in range(3)])
     cameras = Cameras(rotations, torch.tensor([[0, 0, -2.5]] * 3), torch.full((3,), 45.0))
     views = ReferenceRenderer([mesh, checked_atlas(mesh)[0]], "cpu").render(cameras, (299, 299))
-    before, after = (rgb2lab(colour, channel_axis=1) for colour in views.colours)
+    before, after = (rgb2lab(colour.numpy(), channel_axis=1) for colour in views.colours)
     squared = ((before - after) ** 2).sum(1)
-    assert np.average(squared, weights=views.coverage[:, 0]) ** 0.5 < 0.7
+    assert np.average(squared, weights=views.coverage[:, 0].numpy()) ** 0.5 < 0.7

@@ -12,7 +12,7 @@ from anyview.geometry.camera import normalised
 from anyview.geometry.coverage import flat_areas, overlaps, reached_texels
 from anyview.geometry.mesh import Material, Mesh
 from anyview.geometry.padding import grow, pad
-from anyview.geometry.shade import surface_colour
+from anyview.geometry.shade import Shader
 from anyview.geometry.unwrap import components, label_rows, neighbours, unwrap
 
 # Densities are texels for each unit of the mesh at radius 1.
@@ -124,12 +124,13 @@ def _resample(material: Material, size: tuple[int, int]) -> Tensor:
     uv_axes = torch.tensor([[[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]]])
     zero = torch.zeros(1, dtype=torch.long)
     swatch = Mesh(torch.eye(3).double(), torch.tensor([[0, 1, 2]]), uv_axes, (material,), zero)
+    shade = Shader(swatch, "cpu")
     height, width = size
     bands = []
     for rows in torch.arange(height).split(64):
         v, u = torch.cartesian_prod((rows + 0.5) / height, (torch.arange(width) + 0.5) / width).T
-        colour = surface_colour(swatch, zero.expand(len(u)), torch.stack([1 - u - v, u, v], 1))
-        bands.append(to_bytes(colour.T).reshape(3, -1, width))
+        colour = shade(zero.expand(len(u)), torch.stack([1 - u - v, u, v]))
+        bands.append(to_bytes(colour).reshape(3, -1, width))
     return torch.cat(bands, 1)
 
 

@@ -9,7 +9,7 @@ from anyview.geometry.coverage import edge_points, texel_index
 from anyview.geometry.mesh import Mesh
 from anyview.geometry.padding import pad
 from anyview.geometry.raster import rasterise_flat
-from anyview.geometry.shade import surface_colour
+from anyview.geometry.shade import Shader
 
 _POINTS_AT_ONCE = 250_000
 _SAMPLES = torch.tensor([[0, 0], [1, 2], [2, -1], [-2, 1], [-1, -2]]) / 5  # from a texel's centre
@@ -21,11 +21,12 @@ _SHARPEN = 1 / 8
 
 def bake(mesh: Mesh, triangles: Tensor, size: tuple[int, int]) -> Tensor:
     """The padded uint8 texture for faces laid at `triangles` [F, 3, 2], in texels."""
+    shade = Shader(mesh, "cpu")
     totals = torch.zeros(3, size[0] * size[1])
     counts = torch.zeros(size[0] * size[1])
 
     def add(texel: Tensor, face: Tensor, barycentric: Tensor) -> None:
-        totals.index_add_(1, texel, surface_colour(mesh, face, barycentric).T)
+        totals.index_add_(1, texel, shade(face, barycentric.T.contiguous()))
         counts.index_add_(0, texel, torch.ones(len(texel)))
 
     for offset in _SAMPLES:
@@ -57,12 +58,13 @@ def blur_errors(mesh: Mesh, corners: Tensor) -> Tensor:
     area_for_each_probe = areas.sum() / _PROBES
     face = torch.searchsorted(areas.cumsum(0), (torch.arange(_PROBES) + 0.5) * area_for_each_probe)
 
+    shade = Shader(mesh, "cpu")
     generator = torch.Generator().manual_seed(0)
     at = normalize(torch.empty(_PROBES, 3).exponential_(generator=generator), p=1, dim=1)
     sideways = torch.linalg.cross(normals[face], torch.randn(_PROBES, 3, generator=generator))
     step = (edges[face] * normalize(sideways, dim=1)[:, None]).sum(2) / areas[face, None].float()
     before, here, after = (
-        surface_colour(mesh, face, normalize((at + along * step).clamp(min=0), p=1, dim=1)).T
+        shade(face, normalize((at + along * step).clamp(min=0), p=1, dim=1).T.contiguous())
         for along in (-0.5, 0, 0.5)
     )
     difference = srgb_to_lab(here[..., None]) - srgb_to_lab((before + after)[..., None] / 2)
