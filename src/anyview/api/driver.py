@@ -1,4 +1,4 @@
-"""Runs a job: claims its folder, resumes it, keeps checkpoints, and survives Ctrl-C."""
+"""Runs jobs: claims their folders, resumes them, keeps checkpoints, and survives Ctrl-C."""
 
 import signal
 import threading
@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from anyview import seeds
@@ -37,44 +38,75 @@ def step_together(jobs: Sequence[Job]) -> None:
         job.seconds += time.perf_counter() - started
 
 
+@dataclass(eq=False)
+class Attempt:
+    """A started job, and the folder that keeps its checkpoints and its result."""
+
+    job: Job
+    folder: RunFolder | None
+    saved_at: float  # in the job's own seconds
+    in_mid_step: bool = False
+
+    @classmethod
+    def begin(cls, job: Job, folder: RunFolder | None, watch: Watcher) -> "Attempt":
+        watch(Progress("preparing"))
+        job.start()
+        if folder:
+            folder.claim(job.identity, models=job.models.sources)
+            job.resume(folder)
+        return cls(job, folder, job.seconds)
+
+    def checkpoint(self, if_older_than: float = 0) -> None:
+        unsaved = self.job.seconds - self.saved_at
+        if self.folder and unsaved > if_older_than and not self.in_mid_step:
+            self.job.save_checkpoint(self.folder)
+            self.saved_at = self.job.seconds
+
+    def finish(self, watch: Watcher, interrupted: bool = False) -> Result:
+        self.checkpoint()
+        result = self.job.conclude(watch, interrupted)
+        if self.folder:
+            watch(Progress("saving"))
+            result.save(self.folder.path)
+            if not interrupted:
+                (self.folder.path / CHECKPOINT).unlink(missing_ok=True)
+        return result
+
+
 def run(job: Job, out: Destination, watch: Watcher) -> Result:
     folder = run_folder(out, job.title, job.identity)
     if folder and folder.holds(job.identity) and folder.finished:
         return Result.load(folder.path, job.models.device)
-    watch(Progress("preparing"))
-    job.start()
-    if folder:
-        folder.claim(job.identity, models=job.models.sources)
-        job.resume(folder)
-    interrupted = _optimise(job, folder, watch)
-    result = job.conclude(watch, interrupted)
-    if folder:
-        watch(Progress("saving"))
-        result.save(folder.path)
-        if not interrupted:
-            (folder.path / CHECKPOINT).unlink(missing_ok=True)
-    elif interrupted:
+    attempt = Attempt.begin(job, folder, watch)
+    interrupted = optimise_until_one_ends([attempt], watch)
+    if interrupted and not folder:
         warnings.warn("Interrupted: this is only the best result so far.", stacklevel=3)
-    return result
+    return attempt.finish(watch, interrupted)
 
 
-def _optimise(job: Job, folder: RunFolder | None, watch: Watcher) -> bool:
-    """True if it was interrupted."""
-    search, saved_at = job.search, job.seconds
+def optimise_until_one_ends(attempts: Sequence[Attempt], watch: Watcher) -> bool:
+    """True if it was interrupted. The watcher hears of the first job."""
+    jobs = [attempt.job for attempt in attempts]
+    search, total = jobs[0].search, jobs[0].settings.max_views
     with deferred_interrupt() as interrupt:
-        while not (search.finished or interrupt.is_set()):
+        while not (interrupt.is_set() or any(job.search.finished for job in jobs)):
             try:
-                step_together([job])
-                total = job.settings.max_views
+                _step(attempts)
                 watch(Progress("optimising", search.gradient_views, total, search.live_success))
-            except KeyboardInterrupt:  # in mid-step, so the last checkpoint stands
+            except KeyboardInterrupt:
                 return True
-            if folder and job.seconds - saved_at > CHECKPOINT_SECONDS:
-                job.save_checkpoint(folder)
-                saved_at = job.seconds
-        if folder:
-            job.save_checkpoint(folder)
+            for attempt in attempts:
+                attempt.checkpoint(if_older_than=CHECKPOINT_SECONDS)
     return interrupt.is_set()
+
+
+def _step(attempts: Sequence[Attempt]) -> None:
+    """If this is cut short, the last checkpoints stand."""
+    for attempt in attempts:
+        attempt.in_mid_step = True
+    step_together([attempt.job for attempt in attempts])
+    for attempt in attempts:
+        attempt.in_mid_step = False
 
 
 @contextmanager

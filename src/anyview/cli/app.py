@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from anyview.cli import robust
+from anyview.cli import robust, study
 from anyview.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command()(robust.demo)
 app.command()(robust.image)
 app.command("object")(robust.object_)
 app.command()(robust.evaluate)
+app.command()(study.study)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -19,6 +19,10 @@ RESULT = "result.json"
 _RESULT_FILES = ("result.json", "results.csv", "report.html", "original.*", "adversarial.*")
 
 
+class CannotWrite(InputError):
+    """The disk is full, or the folder is not ours to write in."""
+
+
 def default_folder(words: Iterable[str], settings: Mapping[str, Any]) -> Path:
     """A name under runs/ that people can read and that other settings will not share."""
     slugs = (re.sub(r"\W+", "-", word.lower()).strip("-")[:24] for word in words)
@@ -90,7 +94,7 @@ class RunFolder:
                         os.fsync(stream.fileno())
                     file.replace(self.path / file.name)
         except OSError as error:
-            raise InputError(
+            raise CannotWrite(
                 f"Cannot write to {self.path}: {error.strerror or error}. "
                 "Make room there, or choose another --out."
             ) from error

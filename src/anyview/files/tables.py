@@ -19,6 +19,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 class Row:
     line: int
     cells: dict[str, str]
+    fault: str = ""
 
     def __getitem__(self, column: str) -> str:
         """The cell without surrounding space; empty where an optional column is absent."""
@@ -30,10 +31,12 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, str] | None = None,
+    keep_faulty: bool = False,
 ) -> list[Row]:
     """The rows under the header that has the `required` columns, none of which may be blank.
 
-    `aliases` maps other headings, in lower case, to the names of columns.
+    `aliases` maps other headings, in lower case, to the names of columns. With `keep_faulty`, a
+    bad row is returned with its `fault`, so that the caller can go on with the others.
     """
     text = _read_text(path)
     try:
@@ -48,7 +51,10 @@ def read_table(
                             f"{path}, line {line}: two columns are called {repeated[0]}. "
                             "Rename one."
                         )
-                    return _rows(path, records, names, wanted, required)
+                    rows = _rows(path, records, names, wanted, required)
+                    if not keep_faulty and (bad := next((r for r in rows if r.fault), None)):
+                        raise InputError(bad.fault)
+                    return rows
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file ({error}). Save it as CSV UTF-8.") from error
     raise InputError(
@@ -108,17 +114,16 @@ def _rows(
 ) -> list[Row]:
     rows = []
     for line, cells in records:
+        kept = {name: cell for name, cell in zip(names, cells, strict=False) if name in wanted}
+        fault = ""
         if any(cells[len(names) :]):
-            raise InputError(
+            fault = (
                 f"{path}, line {line} has more cells than the header. "
                 "Put double quotes around a value that contains the separator."
             )
-        row = Row(line, {n: cell for n, cell in zip(names, cells, strict=False) if n in wanted})
-        if blank := [name for name in required if not row[name]]:
-            raise InputError(
-                f"{path}, line {line} has no {blank[0]}. Fill it in, or delete the line."
-            )
-        rows.append(row)
+        elif blank := [name for name in required if not kept.get(name)]:
+            fault = f"{path}, line {line} has no {blank[0]}. Fill it in, or delete the line."
+        rows.append(Row(line, kept, fault))
     if not rows:
         raise InputError(f"{path} has no rows under its header. Add at least one.")
     return rows
