@@ -10,8 +10,9 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from anyview import seeds
 from anyview.classifier.labels import Labels
-from anyview.classifier.probes import gradient_fault, probe_pictures, seeded_randomness
+from anyview.classifier.probes import gradient_fault, probe_pictures
 from anyview.errors import InputError
 
 PIXELS_PER_CHUNK = {"cpu": 2**19, "cuda": 2**22, "mps": 2**21}
@@ -71,7 +72,7 @@ class Classifier:
 
     @cached_property
     def _gradient_fault(self) -> str | None:
-        with seeded_randomness(self.device):
+        with seeds.seeded(0, self.device):
             return gradient_fault(self.module, probe_pictures(4, self.size).to(self.device))
 
     @cached_property

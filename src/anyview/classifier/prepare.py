@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from anyview import seeds
 from anyview.classifier.classifier import Classifier, checksum, plain_float32
 from anyview.classifier.labels import IMAGENET_CLASSES, Labels
 from anyview.classifier.network import Network
@@ -20,7 +21,6 @@ from anyview.classifier.probes import (
     gradient_fault,
     probe_pictures,
     random_state,
-    seeded_randomness,
 )
 from anyview.classifier.straight_through import repairs
 from anyview.errors import InputError
@@ -50,7 +50,7 @@ class Source:
 
 def prepare(source: Source, size: tuple[int, int], device: torch.device) -> Classifier:
     notes = list(source.notes)
-    with torch.inference_mode(False), torch.no_grad(), seeded_randomness(device):
+    with torch.inference_mode(False), torch.no_grad(), seeds.seeded(0, device):
         pictures = probe_pictures(2 if size[0] * size[1] > 128**2 else 8, size).to(device)
         network = Network(_private_model(source, device, notes), source.mean, source.std)
         network.to(device).eval()

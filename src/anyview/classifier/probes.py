@@ -2,8 +2,7 @@
 
 import pickle
 import random
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -33,28 +32,6 @@ def probe_pictures(count: int, size: tuple[int, int]) -> Tensor:
         shading = functional.interpolate(uniform(1, cells, cells) - 0.5, size, mode="bilinear")
         pictures = pictures + 0.4 / cells**0.5 * shading
     return pictures.clamp(0, 1).contiguous()
-
-
-@contextmanager
-def seeded_randomness(device: torch.device, seed: int = 0) -> Iterator[None]:
-    """Seed every global generator that a model might use, and put them all back afterwards."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    cpu_state = torch.get_rng_state()
-    backend = None if device.type == "cpu" else torch.get_device_module(device)
-    device_state = backend.get_rng_state(device) if backend else None
-    try:
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        torch.default_generator.manual_seed(seed)
-        if backend:
-            backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        torch.set_rng_state(cpu_state)
-        if backend:
-            backend.set_rng_state(device_state, device)
 
 
 def random_state(device: torch.device) -> bytes:

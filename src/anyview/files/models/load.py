@@ -12,11 +12,11 @@ import timm
 import torch
 import torchvision
 
+from anyview import seeds
 from anyview.classifier import cifar
 from anyview.classifier.classifier import Classifier
 from anyview.classifier.devices import choose_device
 from anyview.classifier.prepare import Source, prepare
-from anyview.classifier.probes import seeded_randomness
 from anyview.errors import InputError
 from anyview.files.models import from_hub, from_python, from_timm, from_torchvision
 from anyview.files.models.label_files import read_labels
@@ -52,7 +52,7 @@ def load_classifier(
             )
         return model if device is None else _moved(model, choose_device(device))
     chosen = choose_device(device)
-    with torch.inference_mode(False), seeded_randomness(chosen):
+    with torch.inference_mode(False), seeds.seeded(0, chosen):
         if isinstance(model, str | Path):
             source = _named_source(str(model), weights, size)
         elif weights is not None:
