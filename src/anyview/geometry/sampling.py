@@ -45,7 +45,7 @@ class TextureFilter:
         middle[1].clamp_(1, rows - 2)
         column, row = middle.int()
         self._corner = column.add_(row, alpha=columns).sub_(columns + 1).long()
-        self._weights = _weights(shape[:2].sub_(middle).clamp_(-1, 1), shape[2:])
+        self._weights = _weights(shape[:2].sub_(middle), shape[2:])
         self._offsets = [down * columns + right for down in range(3) for right in range(3)]
 
     def __call__(self, texture: Tensor) -> Tensor:
@@ -113,6 +113,13 @@ def _weights(offset: Tensor, spread: Tensor) -> list[Tensor]:
     # The weight off the middle texel, along each axis: exact for a box up to a texel wide, and
     # beyond that whatever gives the right variance.
     width, outer = squared.clamp(max=1).sqrt_(), offset.abs()
+    if outer.numel() and outer.max() > 0.5:
+        # At the texture's border a window cannot centre itself, and whatever overhangs it counts
+        # as its last texel.
+        inset = 1 - width / 2
+        overhang = (outer - inset).clamp_(min=0).minimum(width)
+        outer = outer.minimum(inset).add_(overhang).addcdiv_(overhang.square(), width, value=-0.5)
+        offset = outer.copysign(offset)
     outer.addcdiv_(torch.add(outer, width, alpha=-0.5).clamp_(max=0).square_(), width)
     outer.add_(squared.sub_(1).clamp_(min=0), alpha=1 / 12).clamp_(max=1)
     after = torch.lerp(outer, offset, 0.5, out=width)

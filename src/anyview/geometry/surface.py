@@ -30,11 +30,13 @@ class Surface:
     def normals(self) -> Tensor:
         """Unit normals at each corner [3, 3, F], smooth except across creases."""
         corners = self._points[self._faces]
-        sides = normalize(corners.roll(-1, 1) - corners, dim=2)
-        flat = normalize(torch.linalg.cross(sides[:, 0], sides[:, 1]), dim=1)[:, None]
+        sides = corners.roll(-1, 1) - corners
+        areas = torch.linalg.cross(sides[:, :1], sides[:, 1:2])
+        flat, sides = normalize(areas, dim=2), normalize(sides, dim=2)
         angles = (sides * -sides.roll(1, 1)).sum(2, keepdim=True).clamp(-1, 1).acos()
         totals = torch.zeros_like(self._points)
-        totals.index_add_(0, self._faces.flatten(), (flat * angles).view(-1, 3))
+        # Weighting by area keeps a large face flat beside its bevel.
+        totals.index_add_(0, self._faces.flatten(), (areas * angles).view(-1, 3))
         smooth = normalize(totals, dim=1)[self._faces]
         creased = (smooth * flat).sum(2, keepdim=True) < math.cos(CREASE)
         return by_corner(torch.where(creased, flat, smooth)).to(self.device)
@@ -47,7 +49,9 @@ class Surface:
         `agreement`: 1 if they are wound alike, -1 if not, and 2, so never, at a border.
         """
         ends, edge, direction = self._sides
-        side = torch.arange(len(edge))
+        proper = direction.view(-1, 3).all(1)  # faces with three different vertices
+        side = proper.repeat_interleave(3).nonzero()[:, 0]
+        edge = edge[side]
         first, last = (
             edge.new_zeros(ends.shape[1]).scatter_reduce_(0, edge, side, end, include_self=False)
             for end in ("amin", "amax")
