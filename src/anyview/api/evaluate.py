@@ -11,6 +11,7 @@ from anyview.api.models import ModelOptions, Models, has_names
 from anyview.api.result import Result, versions
 from anyview.api.robust import pick, refuse_unknown
 from anyview.api.settings import count, scene_for
+from anyview.api.staging import staged
 from anyview.classifier.labels import Labels
 from anyview.errors import InputError
 from anyview.evaluation.assess import assess
@@ -28,6 +29,9 @@ def evaluate(
     *,
     scene: str | Path | Scene | None = None,
     renderer: str = "anyview",
+    up: str | None = None,
+    elevation: float | tuple[float, float] | None = None,
+    backgrounds: str | Path | None = None,
     target: str | int | None = None,
     true: str | int | Iterable[str | int] | None = None,
     eval_views: int | None = None,
@@ -41,6 +45,7 @@ def evaluate(
     earlier = run if isinstance(run, Result) else Result.load(run)
     before, watch = earlier.summary, progress or unwatched
     scene = scene_for(before["kind"], scene or _scene_of(earlier))
+    scene = staged(scene, {"up": up, "elevation": elevation, "backgrounds": backgrounds})
     settings = dict(before["settings"], scene=scene.describe(), scene_name=scene.name)
     if eval_views is not None:
         settings["eval_views"] = count(eval_views, "--eval-views")

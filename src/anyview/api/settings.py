@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
+from anyview.api.staging import StagingOptions, staged
 from anyview.classifier.labels import Labels
 from anyview.errors import InputError
 from anyview.evaluation.classes import Classes
@@ -37,7 +38,7 @@ DEFAULTS = {
 }
 
 
-class SearchOptions(TypedDict, total=False):
+class SearchOptions(StagingOptions, total=False):
     target: str | int | None
     true: str | int | Iterable[str | int] | None
     scene: str | Path | Scene | None
@@ -75,7 +76,7 @@ class Settings:
         max_views = defaults.max_views * (_PAPER_VIEWS_FACTOR if recipe == "paper" else 1)
         return cls(
             classes=Classes.find(labels, given.get("target"), given.get("true")),
-            scene=scene_for(kind, given.get("scene", defaults.scene)),
+            scene=staged(scene_for(kind, given.get("scene", defaults.scene)), given),
             budget=None if budget is None else float(budget),
             ceiling=defaults.ceiling,
             goal=float(goal),

@@ -38,6 +38,13 @@ TrueClasses = Annotated[
 Scene = Annotated[
     str | None, _option("NAME|FILE", "A preset or a TOML file. Default: paper-2d or paper-3d.")
 ]
+Up = Annotated[
+    str | None, _option("AXIS", "The object stands, with this axis up: x, y, z, -x, -y or -z.")
+]
+Elevation = Annotated[
+    str | None, _option("LOW,HIGH", "Degrees above the table, for one that stands. Default: 5,60.")
+]
+Backgrounds = Annotated[Path | None, _option("FOLDER", "Your photos, to go behind the object.")]
 Budget = Annotated[
     float | None,
     _option(
@@ -63,6 +70,9 @@ def for_api(parameters: dict[str, Any]) -> dict[str, Any]:
     if "input_size" in given:
         sides = _numbers(given["input_size"].lower().replace("x", ","), int, "--input-size")
         given["input_size"] = sides[0] if len(sides) == 1 else sides
+    for name in {"elevation", "area"} & given.keys():
+        ends = _numbers(given[name], float, f"--{name}")
+        given[name] = ends[0] if len(ends) == 1 else ends
     for name in {"mean", "std"} & given.keys():
         given[name] = _numbers(given[name], float, f"--{name}")
     return {"out": True, **given}

@@ -77,6 +77,9 @@ def object_(
     true: options.TrueClasses = None,
     out: options.Out = None,
     scene: options.Scene = None,
+    up: options.Up = None,
+    elevation: options.Elevation = None,
+    backgrounds: options.Backgrounds = None,
     budget: options.Budget = None,
     goal: options.Goal = None,
     max_views: options.MaxViews = None,
@@ -102,6 +105,9 @@ def evaluate(
     renderer: Annotated[
         str, typer.Option(metavar="NAME", help="For objects: anyview or mitsuba-unlit.")
     ] = "anyview",
+    up: options.Up = None,
+    elevation: options.Elevation = None,
+    backgrounds: options.Backgrounds = None,
     target: Annotated[str | None, typer.Option(metavar="CLASS")] = None,
     true: Annotated[list[str] | None, typer.Option(metavar="CLASSES")] = None,
     out: options.Out = None,

@@ -42,6 +42,11 @@ class Viewpoint(Stage):
         if self.up not in _UPRIGHT:
             raise InputError(f"up is {self.up!r}: choose from {', '.join(_UPRIGHT)}.")
 
+    @property
+    def stands(self) -> bool:
+        """Whether `up` is near the top of every view, as for an object that stands on a table."""
+        return self.roll[0] > -90 and self.roll[1] < 90
+
     def quantile(self, name: str, share: Tensor) -> Tensor:
         if name != "elevation":
             return super().quantile(name, share)

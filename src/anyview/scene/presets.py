@@ -6,13 +6,20 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from anyview.errors import InputError
+from anyview.scene.backgrounds import Backdrops, Clutter
 from anyview.scene.effects import Background, Lighting, Noise, Printer
 from anyview.scene.flat import Affine
+from anyview.scene.framing import Framing
+from anyview.scene.light import Glare, Shading
+from anyview.scene.material import Ink, Paper
 from anyview.scene.orbit import Orbit
+from anyview.scene.photography import Blur, Exposure, Jpeg
 from anyview.scene.scene import Scene
+from anyview.scene.sheet import Sheet
 from anyview.scene.stage import Phase, Stage
 
 _PAPER_ORBIT = Orbit(distance=(2.5, 3.0), shift=(-0.05, 0.05))
+_CAMERA = Exposure(), Blur(), Noise(sigma=(0, 0.025)), Jpeg()
 
 PRESETS = {
     scene.name: scene
@@ -32,11 +39,29 @@ PRESETS = {
             Noise(sigma=(0, 0.1)),
             name="paper-physical",
         ),
+        Scene(
+            Framing(field_of_view=(30, 65), shift=(-0.12, 0.12)),
+            Ink(),
+            Shading(),
+            Clutter(),
+            *_CAMERA,
+            name="photo",
+        ),
+        Scene(Sheet(), Ink(), Paper(), Glare(), *_CAMERA, name="print"),
     )
 }
 
 STAGES: dict[str, type[Stage]] = {
     stage.name(): stage for stage in (Affine, Orbit, Printer, Background, Lighting, Noise)
+}
+STAGES |= {
+    stage.name(): stage
+    for stage in (
+        *(Framing, Sheet),
+        *(Ink, Paper, Shading, Glare),
+        *(Clutter, Backdrops),
+        *(Exposure, Blur, Jpeg),
+    )
 }
 
 
