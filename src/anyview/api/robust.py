@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+import torch
+
 from anyview.api import driver
 from anyview.api.inputs import ImageLike, Input, image_input, mesh_input
 from anyview.api.job import Job
@@ -57,6 +59,7 @@ def refuse_unknown(options: Mapping[str, Any], kind: Any) -> None:
         raise TypeError(f"Unknown option {key!r}. The options: {', '.join(kind.__annotations__)}.")
 
 
+@torch.inference_mode(False)
 def make(source: Input, options: Mapping[str, Any]) -> Result:
     refuse_unknown(options, Options)
     models = Models.load(source.own_size, **pick(options, ModelOptions))

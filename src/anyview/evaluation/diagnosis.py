@@ -44,8 +44,9 @@ def diagnose(
 
     factor = min(max(2, _TELLING_DISTANCE / max(distance, 1e-3)), 50)
     amplified = (subject.original + factor * (row - subject.original)).clamp(0, 1)
-    before, after, resemblance = _probe(subject, amplified, surrogate, goal, summary["settings"])
-    amplified_success = (after > 0).float().mean().item()
+    seed = summary["settings"]["seed"]
+    before, *after, resemblance = _probe(subject, [row, amplified], surrogate, goal, seed)
+    amplified_success = (after[1] > 0).float().mean().item()
     if amplified_success - success >= 0.7 * (wanted - success) and distance < 0.9 * ceiling:
         return _shortfall(
             "budget",
@@ -62,8 +63,8 @@ def diagnose(
         return _shortfall(
             "scene", f"The scene looks too broad: {weakness}. Narrow that range with --scene."
         )
-    gain = after - before
-    if gain.mean() <= 2 * gain.std() / len(gain) ** 0.5 and views >= _FEW_VIEWS / 4:
+    gains = torch.stack(after) - before
+    if (gains.mean(1) <= 2 * gains.std(1) / _PROBE_VIEWS**0.5).all() and views >= _FEW_VIEWS / 4:
         return _shortfall(
             "gradient",
             "The attack itself looks broken: even made much stronger, its change moves the model "
@@ -91,15 +92,15 @@ def diagnose(
 
 @torch.no_grad()
 def _probe(
-    subject: Subject, row: Tensor, surrogate: Surrogate, goal: Goal, settings: Mapping[str, Any]
+    subject: Subject, rows: list[Tensor], surrogate: Surrogate, goal: Goal, seed: int
 ) -> list[Tensor]:
-    """For each view: the original's margin, `row`'s, and how much of the subject shows."""
+    """For each view: the original's margin, each row's, and how much of the subject shows."""
     results = []
-    for poses in PoseStream(subject.scene, settings["seed"], "probe").batches(_PROBE_VIEWS, 4):
+    for poses in PoseStream(subject.scene, seed, "probe").batches(_PROBE_VIEWS, 4):
         view = subject.view(poses)
         frame = view.frame(subject.original)
         images = poses.develop(frame)
-        margins = [goal.margin(surrogate(shown)).amin(0) for shown in (images, view(row))]
+        margins = [goal.margin(surrogate(shown)).amin(0) for shown in (images, *map(view, rows))]
         weight = torch.ones_like(images[:, :1]) if frame.coverage is None else frame.coverage
         total = weight.sum((2, 3), keepdim=True).clamp(min=1e-6)
         plain, developed = (

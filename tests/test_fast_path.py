@@ -1,0 +1,121 @@
+import copy
+
+import pytest
+import timm
+import torch
+import toy
+from torch import nn
+from torch.nn import functional
+
+from anyview.classifier.fast import Rewrite, speed_up
+from anyview.classifier.smoothing import SmoothedBackward
+
+EXAMPLE = toy.picture()[None] / 255
+
+
+def trained_looking(model):
+    torch.manual_seed(0)
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            for values in layer.weight, layer.bias, layer.running_mean, layer.running_var:
+                nn.init.uniform_(values, 0.5, 1.5)
+    return model.eval().requires_grad_(False)
+
+
+def norms(model):
+    return sum(isinstance(layer, nn.BatchNorm2d) for layer in model.modules())
+
+
+@pytest.mark.parametrize("name", ["resnet10t", "test_efficientnet"])
+def test_batch_norm_is_folded_in_a_copy_that_agrees(name):
+    model = trained_looking(timm.create_model(name))
+    before = copy.deepcopy(model.state_dict())
+    fast = speed_up(model, EXAMPLE, bfloat16=False)
+    assert fast.rewrite == Rewrite(folded=True, channels_last=True)
+    assert norms(fast.module) == 0 < norms(model)
+    unseen = torch.rand(2, 3, 32, 32)
+    torch.testing.assert_close(fast(unseen), model(unseen), atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(model.state_dict(), before)
+
+
+class Awkward(nn.Module):
+    """Its first convolution also feeds a shortcut, and `view` refuses channels-last."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(3, 4, 3), nn.Conv2d(4, 4, 1)
+        self.first_norm, self.second_norm = nn.BatchNorm2d(4), nn.BatchNorm2d(4)
+        self.head = nn.Linear(4 * 30 * 30, 3)
+
+    def forward(self, x):
+        x = self.first(x)
+        x = x + self.second_norm(self.second(self.first_norm(x).relu()))
+        return self.head(x.view(len(x), -1))
+
+
+def test_only_the_safe_rewrites_are_kept():
+    model = trained_looking(Awkward())
+    fast = speed_up(model, EXAMPLE, bfloat16=False)
+    assert fast.rewrite == Rewrite(folded=True)
+    assert norms(fast.module) == 1
+    torch.testing.assert_close(fast(EXAMPLE), model(EXAMPLE), atol=1e-4, rtol=1e-4)
+
+
+def test_a_rewrite_that_changes_the_answers_is_dropped():
+    model = trained_looking(toy.network())
+    model[1].register_forward_hook(lambda layer, inputs, output: output.square())
+    fast = speed_up(model, EXAMPLE, bfloat16=False)
+    assert not fast.rewrite.folded
+    torch.testing.assert_close(fast(EXAMPLE), model(EXAMPLE), atol=1e-3, rtol=1e-4)
+
+
+def test_bfloat16_is_used_when_asked_for_and_close():
+    model = trained_looking(timm.create_model("resnet10t"))
+    fast = speed_up(model, EXAMPLE, bfloat16=True)
+    assert fast.rewrite == Rewrite(folded=True, channels_last=True, bfloat16=True)
+    images = EXAMPLE.clone().requires_grad_()
+    with SmoothedBackward(torch.tensor([0.3])):
+        logits = fast(images)
+    logits[0, 0].backward()
+    assert 0 < (logits - model(EXAMPLE)).norm() < 0.05 * logits.norm()
+    assert images.grad.isfinite().all() and images.grad.any()
+
+
+def in_place(x):
+    x.relu_()
+    return x
+
+
+ACTIVATIONS = [
+    functional.relu,
+    torch.relu,
+    in_place,
+    nn.ReLU(inplace=True),
+    nn.GELU(),
+    nn.GELU("tanh"),
+    nn.SiLU(inplace=True),
+]
+
+
+def respond(activation, x, softness):
+    x = x.clone().requires_grad_()
+    with SmoothedBackward(torch.tensor(softness)):
+        result = activation(x * 1)
+    return result, torch.autograd.grad(result.sum(), x)[0]
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_smoothing_changes_only_the_backward_pass(activation):
+    x = 4 * torch.randn(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+    result, derivative = respond(activation, x, [0.3, 0.3])
+    assert torch.equal(result, activation(x.clone()))
+    rising = derivative[0, 0].flatten()[x[0, 0].flatten().argsort()]
+    assert (rising.diff() >= 0).all() and rising[0] > 0 and rising[-1] > 0.95
+
+
+def test_smoothing_ignores_the_scale_of_each_channel_and_view():
+    x = torch.randn(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+    scales = torch.tensor([[1, 100, 0.01], [5, 1, 1]]).view(2, 3, 1, 1)
+    derivatives = [respond(torch.relu, values, [0.3, 0.0])[1] for values in (x, x * scales)]
+    torch.testing.assert_close(*derivatives)
+    torch.testing.assert_close(derivatives[0][1], (x[1] > 0).float())
