@@ -1,0 +1,1 @@
+"""Classic attacks on a data set: clean, direct and transfer accuracy, and their checks."""

@@ -1,0 +1,106 @@
+"""A finished tally as the content of result.json, and that as sentences."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from anyview.report.words import percent
+from anyview.studies.transfer import accuracy, checks, destruction, saved
+from anyview.studies.transfer.study import Study
+from anyview.studies.transfer.tally import Tally
+
+
+def summarise(study: Study, tally: Tally) -> dict[str, Any]:
+    """The top-level figures are those of the most successful attack on the first model."""
+    rows = list(accuracy.rows(study, tally))
+    if study.save_images:
+        for folder, _, key in saved.sets(study):
+            for row in rows:
+                row |= {"folder": folder} if key.items() <= row.items() else {}
+    first = study.models[0].name
+    best = max(
+        (row for row in rows if row["evaluated"] == first),
+        key=lambda row: (row["adversariality"], row["source"] == first, -row["eps_value"]),
+    )
+    findings, statuses = checks.conclude(study, tally)
+    notes = [f"{m.name}: {note}" for m in study.models for note in m.classifier.notes]
+    notes += [
+        f"{model.name} is random, so each step averages the gradient over "
+        f"{study.views_for(model)} draws (--views), and each figure uses one fresh draw an image."
+        for model in study.sources
+        if model.classifier.stochastic
+    ]
+    return {
+        "findings": findings,
+        "kind": "attack",
+        "headline": {name: best[name] for name in ("method", "eps", "source", "evaluated")},
+        "adversariality": best["adversariality"],
+        "adversariality_interval": [best["adversariality_low"], best["adversariality_high"]],
+        "accuracy": best["accuracy"],
+        "accuracy_interval": [best["accuracy_low"], best["accuracy_high"]],
+        "delta_e": best["delta_e"],
+        "reached": best["adversariality"] >= study.goal,
+        "gradient_views": tally["gradient views",],
+        "optimise_seconds": tally["seconds",],
+        "data": study.sample.data.name,
+        "images": tally.images,
+        "class_count": len(study.labels),
+        "notes": study.notes + notes,
+        "checks": statuses,
+        "clean": list(accuracy.clean(study, tally)),
+        "results": rows,
+        "worst_case": list(accuracy.worst_case(study, tally)),
+        "destruction": list(destruction.rows(study, tally)),
+        "settings": study.settings() | {"device": str(study.device)},
+    }
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    best, defence = summary["headline"], summary["settings"]["defence"]
+    model = best["evaluated"] + (f" behind {defence}" if defence else "")
+    figure = f"{percent(summary, 'accuracy')} of {summary['images']} images"
+    if not summary["gradient_views"]:
+        return f"{model} gets {figure} right."
+    made_on = "" if best["source"] == best["evaluated"] else f" made on {best['source']}"
+    return (
+        f"Under {best['method']} at {best['eps']}{made_on}, {model} gets {figure} right, against "
+        f"{summary['clean'][0]['accuracy']:.1%} when clean."
+    )
+
+
+def table(summary: Mapping[str, Any]) -> list[list[str]]:
+    """Clean and attacked accuracy as text, with a heading row first."""
+    top_5, targeted = summary["class_count"] > 5, any(r["targeted"] for r in summary["results"])
+    lines = [["evaluated", "method", "eps", "made on", "accuracy (95% interval)"]]
+    lines[0] += ["top-5"] * top_5 + ["on target"] * targeted
+    for clean in summary["clean"]:
+        model = clean["model"]
+        lines.append([model, "clean", "", "", percent(clean, "accuracy")])
+        lines[-1] += [f"{clean['top5_accuracy']:.1%}"] * top_5 + [""] * targeted
+        rows = [row for row in summary["results"] if row["evaluated"] == model and row["steps"]]
+        for row in sorted(rows, key=lambda row: row["source"] != model):
+            source = "itself" if row["source"] == model else row["source"]
+            figure = "{accuracy:.1%} ({accuracy_low:.1%} to {accuracy_high:.1%})".format(**row)
+            lines.append(["", row["method"], row["eps"], source, figure])
+            lines[-1] += [f"{row['top5_accuracy']:.1%}"] * top_5
+            lines[-1] += [f"{row['adversariality']:.1%}" if row["targeted"] else ""] * targeted
+    return lines
+
+
+def verdict(summary: Mapping[str, Any]) -> str:
+    statuses = list(summary["checks"].values())
+    if summary["findings"]:
+        return "Do not read these figures as robustness:"
+    if not summary["gradient_views"]:
+        return "No attack was made."
+    return f"No sign of a broken attack in the {statuses.count('passed')} checks that apply."
+
+
+def summary_lines(summary: Mapping[str, Any]) -> list[str]:
+    cells = table(summary)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    findings = [f"- {finding['message']}" for finding in summary["findings"]]
+    views, seconds = summary["gradient_views"], summary["optimise_seconds"]
+    cost = f"Optimised on {views} gradient views in {seconds:.1f} s."
+    top = [verdict(summary), *findings, "", headline(summary)]
+    return [*top, "", *lines, "", cost, *summary["notes"]]
