@@ -9,28 +9,32 @@ if TYPE_CHECKING:
     from anyview.api.attack import AttackResult as AttackResult
     from anyview.api.attack import attack as attack
     from anyview.api.evaluate import evaluate as evaluate
+    from anyview.api.photos import photos as photos
+    from anyview.api.prints import print_run as print_run
     from anyview.api.result import Result as Result
     from anyview.api.robust import demo as demo
     from anyview.api.robust import robust_image as robust_image
     from anyview.api.robust import robust_object as robust_object
     from anyview.files.models import load_classifier as load_classifier
     from anyview.scene import Scene as Scene
-    from anyview.studies.jobs.study import Study as Study
-    from anyview.studies.jobs.study import study as study
+    from anyview.studies.study import Study as Study
+    from anyview.studies.study import study as study
 
 # Imported on first use, because torch takes seconds to load and --help must not wait for it.
 _HOMES = {
     "AttackResult": "api.attack",
     "Result": "api.result",
     "Scene": "scene",
-    "Study": "studies.jobs.study",
+    "Study": "studies.study",
     "attack": "api.attack",
     "demo": "api.robust",
     "evaluate": "api.evaluate",
     "load_classifier": "files.models",
+    "photos": "api.photos",
+    "print_run": "api.prints",
     "robust_image": "api.robust",
     "robust_object": "api.robust",
-    "study": "studies.jobs.study",
+    "study": "studies.study",
 }
 __all__ = ["InputError"]
 __all__ += _HOMES

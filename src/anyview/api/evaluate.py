@@ -19,7 +19,7 @@ from anyview.evaluation.classes import Classes
 from anyview.evaluation.distance import delta_e
 from anyview.evaluation.renderers import with_renderer
 from anyview.progress import Progress, Watcher, counter, unwatched
-from anyview.scene import Scene, presets
+from anyview.scene import Scene, Size, presets
 
 _FROM_OPTIMISING = ("kind", "input", "gradient_views", "optimise_seconds", "trials", "curve")
 
@@ -51,11 +51,11 @@ def evaluate(
         settings["eval_views"] = count(eval_views, "--eval-views")
     if seed is not None:
         settings["seed"] = count(seed, "--seed", least=0)
-    models = _models(earlier, {k: v for k, v in model_options.items() if v is not None})
+    models = models_of(earlier, {k: v for k, v in model_options.items() if v is not None})
     settings |= {"renderer": renderer, "device": str(models.device)}
     exhibit = dataclasses.replace(earlier.exhibit, device=models.device)  # type: ignore[type-var]
     shown = with_renderer(exhibit, renderer)
-    classes = _classes(before, models.labels, target, true)
+    classes = renumbered_classes(before, models.labels, target, true)
     identity = {
         "kind": before["kind"],
         "evaluates": digest(earlier.identity, *_contents(exhibit.adversarial)),
@@ -109,23 +109,35 @@ def _scene_of(result: Result) -> Scene:
         raise InputError(f"The run's scene was made in Python. Give --scene. {error}") from None
 
 
-def _models(result: Result, given: Mapping[str, Any]) -> Models:
-    if "model" in given:
-        return Models.load(**given)
+def models_of(result: Result, given: Mapping[str, Any]) -> Models:
     if result.models and not given:
         return result.models
-    if result.model_sources is None:
+    return saved_models(result.model_sources, result.folder, given)
+
+
+def saved_models(
+    sources: Mapping[str, Any] | None,
+    folder: Path | None,
+    given: Mapping[str, Any],
+    fallback_size: Size | None = None,
+) -> Models:
+    """The models that a run's folder names, unless others are given."""
+    if "model" in given:
+        return Models.load(fallback_size, **given)
+    if sources is None:
         raise InputError("The run's model was a Python object, which is not saved. Give --model.")
-    for name in result.model_sources["model"]:
+    for name in sources["model"]:
         # Opening a run from someone else must not run code that came with it.
         code = Path(name.partition(".py")[0] + ".py")
-        foreign = result.folder and code.is_relative_to(result.folder.resolve())
+        foreign = folder and code.is_relative_to(folder.resolve())
         if ".py" in name and (foreign or code != code.resolve()):
             raise InputError(f"The run names the code {name}. If you trust it, give it as --model.")
-    return Models.load(**pick({**result.model_sources, **given}, ModelOptions))
+    return Models.load(fallback_size, **pick({**sources, **given}, ModelOptions))
 
 
-def _classes(before: Mapping[str, Any], labels: Labels, target: Any, true: Any) -> Classes:
+def renumbered_classes(
+    before: Mapping[str, Any], labels: Labels, target: Any, true: Any
+) -> Classes:
     """The run's classes as this model numbers them."""
 
     def renumber(found: Mapping[str, Any], option: str) -> int:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from anyview.cli import robust, study
+from anyview.cli import printing, robust, study
 from anyview.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command()(robust.demo)
 app.command()(robust.image)
 app.command("object")(robust.object_)
 app.command()(robust.evaluate)
+app.command("print")(printing.print_)
+app.command()(printing.photos)
 app.command()(study.study)
 
 
