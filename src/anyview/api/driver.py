@@ -1,5 +1,6 @@
 """Runs jobs: claims their folders, resumes them, keeps checkpoints, and survives Ctrl-C."""
 
+import math
 import signal
 import threading
 import time
@@ -84,10 +85,13 @@ def run(job: Job, out: Destination, watch: Watcher) -> Result:
     return attempt.finish(watch, interrupted)
 
 
-def optimise_until_one_ends(attempts: Sequence[Attempt], watch: Watcher) -> bool:
-    """True if it was interrupted. The watcher hears of the first job."""
+def optimise_until_one_ends(
+    attempts: Sequence[Attempt], watch: Watcher, seconds: float = math.inf
+) -> bool:
+    """Or until `seconds` have passed. True if interrupted. The watcher hears of the first job."""
     jobs = [attempt.job for attempt in attempts]
     search, total = jobs[0].search, jobs[0].settings.max_views
+    deadline = jobs[0].seconds + seconds
     with deferred_interrupt() as interrupt:
         while not (interrupt.is_set() or any(job.search.finished for job in jobs)):
             try:
@@ -97,6 +101,8 @@ def optimise_until_one_ends(attempts: Sequence[Attempt], watch: Watcher) -> bool
                 return True
             for attempt in attempts:
                 attempt.checkpoint(if_older_than=CHECKPOINT_SECONDS)
+            if jobs[0].seconds > deadline:
+                break
     return interrupt.is_set()
 
 

@@ -34,9 +34,11 @@ class Job:
 
     search: Search
 
-    def __init__(self, source: Input, models: Models, options: SearchOptions) -> None:
+    def __init__(self, source: Input, models: Models, options: SearchOptions | Settings) -> None:
         self.source, self.models = source, models
-        self.settings = Settings.check(source.kind, models.labels, options)
+        if not isinstance(options, Settings):
+            options = Settings.check(source.kind, models.labels, options)
+        self.settings = options
         self.identity = {
             "kind": source.kind,
             **source.identity,

@@ -45,6 +45,12 @@ def study(
     recipe: options.Recipe = None,
     seed: options.Seed = None,
     device: options.Device = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Ray workers; give one for each GPU.")
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Use this Ray cluster.")
+    ] = None,
     batch_jobs: Annotated[
         int | None,
         typer.Option(metavar="N", help="Jobs in one batch. Default: what a GPU holds; 1 on a CPU."),
@@ -64,4 +70,5 @@ def _show(row: dict[str, Any]) -> None:
         news = f"{row['status']}: {row['message']}"
     else:
         news = f"{row['target_name']} in {row['adversariality']:.1%}, delta_e {row['delta_e']:.2f}"
-    print(f"{row['place']} ({row['file']}): {news}", file=sys.stderr, flush=True)
+    where = ", ".join(filter(None, (row["place"], row["file"])))
+    print(f"{where}: {news}", file=sys.stderr, flush=True)

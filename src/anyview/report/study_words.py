@@ -19,6 +19,16 @@ def cells(figures: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def headline(summary: Mapping[str, Any]) -> str:
+    parts = [
+        f"{table['adversarial']['adversariality_mean']:.1%} over "
+        f"{counted(table['jobs'], f'{kind} job')}, at delta_e "
+        f"{table['adversarial']['delta_e_mean']:.2f}"
+        for kind, table in summary["tables"].items()
+    ]
+    return f"Mean adversariality is {', and '.join(parts)}." if parts else "No job is done yet."
+
+
 def tally(summary: Mapping[str, Any]) -> str:
     parts = [f"{counted(summary['done'], 'job')} done"]
     parts += [f"{summary[name]} {name}" for name in ("failed", "waiting") if summary[name]]

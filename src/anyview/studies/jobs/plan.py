@@ -14,12 +14,11 @@ from anyview.api.settings import DEFAULTS, SearchOptions, Settings
 from anyview.errors import InputError
 from anyview.evaluation.classes import Classes
 from anyview.evaluation.views import ORIGINAL, look
-from anyview.files.images import read_image
-from anyview.files.meshes import read_mesh
 from anyview.files.runs import default_folder
+from anyview.geometry.mesh import Mesh
 from anyview.progress import Watcher, counter
 from anyview.studies.jobs.listing import Request
-from anyview.studies.jobs.order import Order, read_input
+from anyview.studies.jobs.order import Order, as_input, read_original
 from anyview.subject.picture import PictureExhibit
 from anyview.subject.solid import MeshExhibit
 
@@ -40,12 +39,12 @@ class Entry:
 class Planner:
     def __init__(self, models: Models, options: Mapping[str, Any], kinds: set[str]) -> None:
         self._models = models
-        self._settings: dict[str, Settings] = {}
+        self.settings: dict[str, Settings] = {}
         self._unsuited: dict[str, InputError] = {}
         shared = pick({**options, "target": None, "true": None}, SearchOptions)
         for kind in DEFAULTS:
             try:
-                self._settings[kind] = Settings.check(kind, models.labels, shared)
+                self.settings[kind] = Settings.check(kind, models.labels, shared)
             except InputError as error:
                 self._unsuited[kind] = error
         if kinds <= self._unsuited.keys():
@@ -62,7 +61,7 @@ class Planner:
     def identity(self) -> dict[str, Any]:
         """What all jobs share. The rows are not in it, so a study can grow."""
         shared: dict[str, Any] = {}
-        for kind, settings in self._settings.items():
+        for kind, settings in self.settings.items():
             for name, value in settings.describe().items():
                 if value is not None:
                     shared.setdefault(name, {})[kind] = value
@@ -93,7 +92,7 @@ class Planner:
         if request.kind in self._unsuited:
             raise InputError(str(self._unsuited[request.kind]))
         labels, content = self._models.labels, self._content(request)
-        study_seed = self._settings[request.kind].seed
+        study_seed = self.settings[request.kind].seed
         true = self._true or []
         if not true and request.true is not None:
             true = sorted(labels.find_set(request.true, "true"))
@@ -102,7 +101,8 @@ class Planner:
             target = self._random_target(request, true, seeds.derive(study_seed, content))
         index = Classes.find(labels, None if target == UNTARGETED else target, true or None).target
         key = digest(content, index, true)[:12]
-        words = [request.path.stem, UNTARGETED if index is None else labels.names[index]]
+        file, aim = Path(request.file), UNTARGETED if index is None else labels.names[index]
+        words = [file.parent.name, file.stem, aim]  # many meshes are called scene.gltf
         slug = default_folder(words, {}).name.rpartition("-")[0]
         return Order(
             key=key,
@@ -125,7 +125,7 @@ class Planner:
     def _content(self, request: Request) -> str:
         if request.path not in self._contents:
             try:
-                source = read_input(request.kind, request.path)
+                source = as_input(read_original(request.kind, request.path))
                 self._contents[request.path] = source.identity["input"]
             except InputError as error:
                 self._contents[request.path] = InputError(str(error))  # without the stack's pixels
@@ -142,14 +142,13 @@ class Planner:
     def _usual_prediction(self, request: Request) -> int:
         """A target that the model sees already would be a success for nothing."""
         classifier = self._models.classifiers[0]
-        exhibit: MeshExhibit | PictureExhibit
-        if request.kind == "object":
-            mesh = read_mesh(request.path)
-            exhibit = MeshExhibit(mesh, mesh, classifier.device)
-        else:
-            pixels = read_image(request.path)
-            exhibit = PictureExhibit(pixels, pixels, classifier.device, None)
+        original = read_original(request.kind, request.path)
+        exhibit = (
+            MeshExhibit(original, original, classifier.device)
+            if isinstance(original, Mesh)
+            else PictureExhibit(original, original, classifier.device, None)
+        )
         with seeds.seeded(0, classifier.device):
-            scene = self._settings[request.kind].scene
+            scene = self.settings[request.kind].scene
             seen = look(exhibit, classifier, scene, (0, "true class"), _GLIMPSE_VIEWS)
         return int(seen.predictions[ORIGINAL].bincount().argmax())

@@ -1,0 +1,1 @@
+"""A study's jobs on Ray workers that share no files with the command."""
