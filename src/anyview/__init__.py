@@ -8,6 +8,8 @@ from anyview.errors import InputError as InputError
 if TYPE_CHECKING:
     from anyview.api.attack import AttackResult as AttackResult
     from anyview.api.attack import attack as attack
+    from anyview.api.calibration import calibrate as calibrate
+    from anyview.api.calibration import colour_chart as colour_chart
     from anyview.api.evaluate import evaluate as evaluate
     from anyview.api.photos import photos as photos
     from anyview.api.prints import print_run as print_run
@@ -27,6 +29,8 @@ _HOMES = {
     "Scene": "scene",
     "Study": "studies.study",
     "attack": "api.attack",
+    "calibrate": "api.calibration",
+    "colour_chart": "api.calibration",
     "demo": "api.robust",
     "evaluate": "api.evaluate",
     "load_classifier": "files.models",

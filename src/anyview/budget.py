@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from anyview.colour import lab_to_linear, lab_to_srgb, linear_to_lab, srgb_to_lab
+from anyview.gamut import Gamut
 from anyview.scene import Frame, View
 
 _TINY = 1e-30
@@ -71,9 +72,11 @@ class LabPenalty(Budget):
     """The paper's Lagrangian: `strength` times the CIELAB distance between t(x') and t(x)."""
 
     strength: float
+    gamut: Gamut | None = None
 
     def project(self, delta: Tensor) -> Tensor:
-        return self._within_range(delta)
+        delta = self._within_range(delta)
+        return self.gamut.nearest(self.original + delta) - self.original if self.gamut else delta
 
     def penalty(self, view: View, adversarial: Tensor) -> Tensor:
         distances = frame_distances(view.frame(adversarial), view.frame(self.original))
@@ -100,3 +103,33 @@ class LabBall(Budget):
         # Gamut first, so that no budget goes on colours that clipping would take away.
         delta = linear_to_lab(lab_to_linear(self._lab + delta).clamp_(0, 1)).sub_(self._lab)
         return delta.mul_(torch.clamp(self.radius / self.length(delta).clamp(min=_TINY), max=1))
+
+
+@dataclass
+class PrintableBall(LabBall):
+    """A `LabBall` of printable colours. `original` is the nearest of them to the user's `given`.
+
+    A length is what the change adds, as squares, to the distance from `given`. Going further the
+    way that the gamut has already pushed a colour therefore costs more than going across.
+    """
+
+    given: Tensor
+    gamut: Gamut
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._pushed = self._lab - srgb_to_lab(self.given)
+
+    def length(self, delta: Tensor) -> Tensor:
+        return per_job_sum(delta * (delta + 2 * self._pushed) * self.weights).clamp(min=0).sqrt()
+
+    def project(self, delta: Tensor) -> Tensor:
+        delta = self._printable(delta)
+        # The scale s that meets the radius solves square * s^2 + 2 * along * s = radius^2.
+        square = per_job_sum(delta.square() * self.weights).clamp(min=_TINY)
+        along = per_job_sum(delta * self._pushed * self.weights)
+        scale = ((along.square() + square * self.radius**2).sqrt() - along) / square
+        return self._printable(delta * scale.clamp(max=1))  # again, as gamuts are not convex
+
+    def _printable(self, delta: Tensor) -> Tensor:
+        return self.gamut.nearest_lab(self._lab + delta).sub_(self._lab)

@@ -17,7 +17,7 @@ from anyview.errors import InputError
 from anyview.evaluation.assess import assess
 from anyview.evaluation.classes import Classes
 from anyview.evaluation.distance import delta_e
-from anyview.evaluation.renderers import with_renderer
+from anyview.evaluation.renderers import PATH_TRACED_VIEWS, SIMULATED, with_renderer
 from anyview.progress import Progress, Watcher, counter, unwatched
 from anyview.scene import Scene, Size, presets
 
@@ -47,6 +47,8 @@ def evaluate(
     scene = scene_for(before["kind"], scene or _scene_of(earlier))
     scene = staged(scene, {"up": up, "elevation": elevation, "backgrounds": backgrounds})
     settings = dict(before["settings"], scene=scene.describe(), scene_name=scene.name)
+    if eval_views is None and renderer == "mitsuba":
+        eval_views = PATH_TRACED_VIEWS
     if eval_views is not None:
         settings["eval_views"] = count(eval_views, "--eval-views")
     if seed is not None:
@@ -73,12 +75,15 @@ def evaluate(
     views, seed = settings["eval_views"], settings["seed"]
     advance = counter(watch, "evaluating", views * len(models.classifiers))
     figures, samples = assess(shown, models.classifiers, scene, classes, seed, views, advance)
+    if renderer == "mitsuba":
+        figures["notes"].append(SIMULATED)
     if "model" not in model_options and models.fingerprints != earlier.identity["model"]:
         figures["notes"].append("The model has changed since the run was made.")
     summary = {
         **{key: before[key] for key in _FROM_OPTIMISING},
         "reached": figures["adversariality"] >= settings["goal"],
         "interrupted": False,
+        "printer": before.get("printer"),
         "delta_e": delta_e(shown, scene, models.size, seed),
         "shortfall": None,
         **figures,

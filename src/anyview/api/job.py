@@ -17,6 +17,7 @@ from anyview.evaluation.assess import assess
 from anyview.evaluation.diagnosis import diagnose
 from anyview.evaluation.distance import delta_e, exhibit_within, room_left
 from anyview.evaluation.views import ORIGINAL, look
+from anyview.files.printers import describe_printer
 from anyview.files.runs import RunFolder
 from anyview.progress import Watcher, counter
 from anyview.recipes.rounds import Brief, Search
@@ -39,6 +40,8 @@ class Job:
         if not isinstance(options, Settings):
             options = Settings.check(source.kind, models.labels, options)
         self.settings = options
+        if self.settings.printer and source.identity.get("file_format") == "jpeg":
+            raise InputError("JPEG would move colours out of --printer's gamut. Use --format png.")
         self.identity = {
             "kind": source.kind,
             **source.identity,
@@ -60,11 +63,14 @@ class Job:
         settings, models = self.settings, self.models
         surrogate = models.surrogate
         subject = self.source.subject(settings.scene, models)
+        if settings.printer:
+            subject.limit_to(settings.printer)
         unchanged = subject.exhibit(torch.zeros_like(subject.canvas))
         self._floor = delta_e(unchanged, settings.scene, models.size, settings.seed, _FLOOR_VIEWS)
         if self._floor > 0.9 * self._limit:
+            cause = "Keeping to --printer in" if settings.printer else "Baking or compressing"
             raise InputError(
-                f"Baking or compressing {self.source.name} already costs delta_e "
+                f"{cause} {self.source.name} already costs delta_e "
                 f"{self._floor:.2f}. Give a --budget of at least {1.5 * self._floor:.2g}."
             )
         if self._classes.target is None and not self._classes.true:
@@ -137,7 +143,7 @@ class Job:
     def _summary(
         self, figures: Mapping[str, Any], distance: float, interrupted: bool
     ) -> dict[str, Any]:
-        record = self.search.record
+        record, printer = self.search.record, self.settings.printer
         return {
             "kind": self.source.kind,
             "input": self.source.name,
@@ -148,6 +154,7 @@ class Job:
             "optimise_seconds": round(self.seconds, 3),
             "shortfall": None,
             **figures,
+            "printer": printer and describe_printer(printer) | {"delta_e": self._floor},
             "trials": [
                 dataclasses.asdict(trial) | {"delta_e": (trial.delta_e**2 + self._floor**2) ** 0.5}
                 for trial in record.trials

@@ -1,15 +1,20 @@
 """Turn a run into files for a printer."""
 
+import dataclasses
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from torch import Tensor
 
 from anyview.api.printable import AttackRun, Printable, SingleRun, open_run
 from anyview.api.settings import count
 from anyview.errors import InputError, import_extra
 from anyview.files.meshes.for_printing import write_3mf, write_zipped_obj
 from anyview.files.pdf import write_pdf
+from anyview.files.printers import from_calibration
 from anyview.files.runs import RunFolder
 from anyview.printing.grain import object_grain, picture_grain
 from anyview.printing.lengths import millimetres
@@ -86,6 +91,10 @@ def _print_object(run: SingleRun, size: float, resolution: float, folder: RunFol
         warnings.append(
             f"The mesh has {sound.parts} separate parts. Any that do not overlap will print loose."
         )
+    material, send = mesh.materials[0], _correction(run)
+    assert material.texture is not None
+    material = dataclasses.replace(material, texture=send(material.texture))
+    mesh = dataclasses.replace(mesh, materials=(material,))
     with folder.staging() as scratch:
         write_3mf(mesh, scratch / "print.3mf")
         write_zipped_obj(mesh, scratch / "print-obj.zip")
@@ -113,9 +122,9 @@ def _print_sheets(
                 f"--limit {images} makes {wanted} pairs, and there are markers for {MOST_PAIRS}. "
                 f"Give at most {MOST_PAIRS // run.attack_count}."
             )
-    pairs = [run.pair(number) for number in range(wanted)]
+    pairs, send = [run.pair(number) for number in range(wanted)], _correction(run)
     prints = [
-        Print(2 * number + side, pixels, f"{word}: {pair.name}")
+        Print(2 * number + side, send(pixels), f"{word}: {pair.name}")
         for number, pair in enumerate(pairs)
         for side, (word, pixels) in enumerate(
             [("Clean", pair.clean), ("Adversarial", pair.adversarial)]
@@ -136,6 +145,14 @@ def _print_sheets(
         warnings + _too_fine(grain, resolution, size),
         grain,
     )
+
+
+def _correction(run: Printable) -> Callable[[Tensor], Tensor]:
+    """A run holds colours as they should come out, and a calibrated printer needs others sent."""
+    printer = run.summary.get("printer")
+    if printer and "colours" in printer:
+        return from_calibration(printer, printer["name"]).to_send
+    return lambda pixels: pixels
 
 
 def _too_fine(grain: float, resolution: float, size: float) -> list[str]:

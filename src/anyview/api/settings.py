@@ -11,7 +11,9 @@ from anyview.api.staging import StagingOptions, staged
 from anyview.classifier.labels import Labels
 from anyview.errors import InputError
 from anyview.evaluation.classes import Classes
+from anyview.files.printers import read_printer
 from anyview.files.scenes import read_scene
+from anyview.gamut import Gamut
 from anyview.recipes.paper import Paper
 from anyview.recipes.rounds import Search
 from anyview.recipes.tuned import Tuned
@@ -48,6 +50,7 @@ class SearchOptions(StagingOptions, total=False):
     eval_views: int | None
     seed: int | None
     recipe: str | None
+    printer: str | Path | Gamut | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Settings:
     eval_views: int
     seed: int
     recipe: str
+    printer: Gamut | None = None
 
     @classmethod
     def check(cls, kind: str, labels: Labels, options: SearchOptions) -> "Settings":
@@ -84,11 +88,15 @@ class Settings:
             eval_views=count(given.get("eval_views", defaults.eval_views), "--eval-views"),
             seed=count(given.get("seed", 0), "--seed", least=0),
             recipe=recipe,
+            printer=read_printer(given["printer"]) if "printer" in given else None,
         )
 
     def describe(self) -> dict[str, Any]:
         return {
-            **{key: value for key, value in vars(self).items() if key != "classes"},
+            **{
+                key: value for key, value in vars(self).items() if key not in ("classes", "printer")
+            },
+            **({"printer": self.printer.fingerprint} if self.printer else {}),
             "target": self.classes.target,
             "true": sorted(self.classes.true),
             "scene": self.scene.describe(),

@@ -21,6 +21,8 @@ app.command("object")(robust.object_)
 app.command()(robust.evaluate)
 app.command("print")(printing.print_)
 app.command()(printing.photos)
+app.command()(printing.chart)
+app.command()(printing.calibrate)
 app.command()(study.study)
 
 

@@ -61,6 +61,10 @@ EvalViews = Annotated[
     int | None, _option("N", "Views behind the figures. Default: 1000, or 200 for objects.")
 ]
 Seed = Annotated[int | None, _option("N", "Default: 0.")]
+Printer = Annotated[
+    Path | None,
+    _option("FILE", "Use only printable colours: an ICC profile, or the file from calibrate."),
+]
 Recipe = Annotated[str | None, _option("NAME", "tuned (the default), or paper to compare.")]
 
 

@@ -1,4 +1,4 @@
-"""The commands print and photos."""
+"""The commands print, photos, chart and calibrate."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -57,3 +57,22 @@ def photos(
     with progress_bar() as watch:
         result = anyview.photos(**arguments, progress=watch)
     print(f"{result!r}\nReport: {result.folder}/report.html")
+
+
+def chart(
+    out: Annotated[Path, _option("FILE", "Default: chart.pdf.")] = Path("chart.pdf"),
+    paper: Paper = "a4",
+) -> None:
+    """Write the colour chart that calibrate reads."""
+    file = anyview.colour_chart(out, paper=paper)
+    print(f"Wrote {file}. Print it, photograph it, and give the photograph to anyview calibrate.")
+
+
+def calibrate(
+    source: Annotated[
+        Path, typer.Argument(metavar="PHOTO|FOLDER", help="Photographs of the printed chart.")
+    ],
+    out: Annotated[Path, _option("FILE", "Default: printer.json.")] = Path("printer.json"),
+) -> None:
+    """Measure a printer's colours, for --printer, from a photograph of the chart."""
+    print(repr(anyview.calibrate(source, out)))

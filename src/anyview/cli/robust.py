@@ -33,6 +33,7 @@ def demo(
     goal: Annotated[float | None, typer.Option(metavar="SHARE")] = None,
     max_views: Annotated[int | None, typer.Option(metavar="N")] = None,
     eval_views: Annotated[int | None, typer.Option(metavar="N")] = None,
+    printer: options.Printer = None,
     recipe: options.Recipe = None,
     seed: options.Seed = None,
     device: options.Device = None,
@@ -63,6 +64,7 @@ def image(
     std: options.Std = None,
     labels: options.Labels = None,
     weights: options.Weights = None,
+    printer: options.Printer = None,
     recipe: options.Recipe = None,
     seed: options.Seed = None,
     device: options.Device = None,
@@ -90,6 +92,7 @@ def object_(
     std: options.Std = None,
     labels: options.Labels = None,
     weights: options.Weights = None,
+    printer: options.Printer = None,
     recipe: options.Recipe = None,
     seed: options.Seed = None,
     device: options.Device = None,
@@ -103,7 +106,7 @@ def evaluate(
     model: Annotated[list[str] | None, typer.Option(metavar="NAME")] = None,
     scene: Annotated[str | None, typer.Option(metavar="NAME|FILE")] = None,
     renderer: Annotated[
-        str, typer.Option(metavar="NAME", help="For objects: anyview or mitsuba-unlit.")
+        str, typer.Option(metavar="NAME", help="For objects: anyview, mitsuba or mitsuba-unlit.")
     ] = "anyview",
     up: options.Up = None,
     elevation: options.Elevation = None,

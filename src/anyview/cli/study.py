@@ -42,6 +42,7 @@ def study(
     std: options.Std = None,
     labels: options.Labels = None,
     weights: options.Weights = None,
+    printer: options.Printer = None,
     recipe: options.Recipe = None,
     seed: options.Seed = None,
     device: options.Device = None,

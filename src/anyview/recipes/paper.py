@@ -31,7 +31,7 @@ class Paper(Search):
     def __init__(self, subject: Subject, surrogate: Surrogate, goal: Goal, brief: Brief) -> None:
         super().__init__(subject, surrogate, goal, brief)
         self.views_per_step = min(_BATCH, brief.max_views)
-        self.budget = LabPenalty(subject.original, _FIRST_LAMBDA)
+        self.budget = LabPenalty(subject.original, _FIRST_LAMBDA, subject.gamut)
         self.step, self.step_size = Plain(), _FIRST_MOVE
 
     def prepare_step(self) -> list[int]:

@@ -81,7 +81,10 @@ class Search(Task):
         self._training = PoseStream(subject.scene, brief.seed, "training")
         self._validation = PoseStream(subject.scene, brief.seed, "validation")
         gauges = map(subject.view, self._validation.batches(_DISTANCE_VIEWS, _BATCH))
-        self._gauges = [(view, srgb_to_lab(view.frame(subject.original).colour)) for view in gauges]
+        self._gauges = [(view, srgb_to_lab(view.frame(subject.given).colour)) for view in gauges]
+        self._floor = 0.0
+        if subject.gamut:
+            self._floor = self.distance(subject.original)
 
     @abstractmethod
     def next_round(self) -> Round | None:
@@ -132,10 +135,10 @@ class Search(Task):
 
     @torch.no_grad()
     def distance(self, row: Tensor) -> float:
-        """An estimate of delta_e, from a few fixed views."""
+        """An estimate, from a few fixed views, of what `row` adds to delta_e as squares."""
         frames = ((view.frame(row), lab) for view, lab in self._gauges)
         each = [view_distances(srgb_to_lab(f.colour), lab, f.coverage) for f, lab in frames]
-        return torch.cat(each).mean().item()
+        return math.sqrt(max(torch.cat(each).mean().item() ** 2 - self._floor**2, 1e-12))
 
     @torch.no_grad()
     def judge(self, thoroughly: bool) -> None:

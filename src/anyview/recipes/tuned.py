@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from anyview.budget import LabBall
+from anyview.budget import LabBall, PrintableBall
 from anyview.classifier.surrogate import Surrogate
 from anyview.goal import Goal
 from anyview.recipes.rounds import Brief, Round, Search, Trial
@@ -30,6 +30,8 @@ class Tuned(Search):
         super().__init__(subject, surrogate, goal, brief)
         self.views_per_step = min(2, brief.max_views)
         self.budget = LabBall(subject.original, 0, subject.weights)
+        if gamut := subject.gamut:
+            self.budget = PrintableBall(subject.original, 0, subject.weights, subject.given, gamut)
         self.step = Steepest(subject.weights, memory=T["memory"])
         # Views blur the canvas and show more than its free part, so delta_e is less than the
         # length of the change. This ratio is measured as the run goes.
@@ -51,7 +53,8 @@ class Tuned(Search):
         self._measure_visible_share()
         length = self.budget.length(self.delta).item() * self._visible_share
         scale = self.record.round.knob / max(length, 1e-6)
-        return self.budget.apply(self.delta * min(scale, 1.1)).clamp(0, 1)
+        row = self.budget.apply(self.delta * min(scale, 1.1)).clamp(0, 1)
+        return self.subject.gamut.nearest(row) if self.subject.gamut else row
 
     def _measure_visible_share(self) -> None:
         length = self.budget.length(self.delta).item()

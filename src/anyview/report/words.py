@@ -47,6 +47,11 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
         for name in ("adversariality", "accuracy", "other")
     ]
     lines += ["", f"CIEDE2000 {summary['ciede2000']:.2f}, SSIM {summary['ssim']:.3f}."]
+    if printer := summary.get("printer"):
+        lines.append(
+            f"Only colours that {printer['name']} can print are used. For the original alone, "
+            f"that costs delta_e {printer['delta_e']:.2f}."
+        )
     if len(summary["models"]) > 1:
         lines += [f"{m['name']}: {percent(m, 'adversariality')}" for m in summary["models"]]
     if others := summary["off_target"]:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from anyview.errors import InputError
+from anyview.gamut import Gamut
 from anyview.scene import Frame, Poses, PoseStream, Scene, Size, View
 from anyview.scene.stage import Projection
 
@@ -45,6 +46,7 @@ class Subject(ABC):
 
     kind: ClassVar[str]
     survey_views: ClassVar[int]
+    gamut: Gamut | None = None
 
     def __init__(self, canvas: Tensor, scene: Scene, size: Size, allowed: Tensor | None) -> None:
         self.canvas, self.scene, self.size = canvas, scene, size
@@ -56,7 +58,7 @@ class Subject(ABC):
                 "Check the scene's ranges, and the mask if there is one."
             )
         self._indices = self.free.flatten().nonzero().squeeze(1)
-        self.original = self._pack(canvas)
+        self.original = self.given = self._pack(canvas)
         exposure = self._pack(exposure)
         weights = exposure + _LEAST_WEIGHT * exposure.square().sum() / exposure.sum()
         self.weights = weights / weights.sum()
@@ -68,6 +70,16 @@ class Subject(ABC):
     @abstractmethod
     def exhibit(self, change: Tensor) -> Exhibit:
         """Carry an RGB change to the canvas over to the full-size artefact."""
+
+    def limit_to(self, gamut: Gamut) -> None:
+        """Use only printable colours. `original` becomes the nearest of them to `given`."""
+        self.gamut, printable = gamut, gamut.nearest(self.canvas)
+        self.original = self._pack(printable)
+        self.canvas = self.canvas.where(self.free, printable)
+
+    def printable(self, pixels: Tensor) -> Tensor:
+        """The last step on the way to an artefact's uint8 [3, H, W]."""
+        return self.gamut.nearest_pixels(pixels) if self.gamut else pixels
 
     def view(self, poses: Poses) -> View:
         projection = self.project(poses)

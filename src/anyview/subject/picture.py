@@ -131,7 +131,7 @@ class Picture(Subject):
                 missing = wanted - shrink(centre(pixels, self.size), self.size)[0]
                 change = change + missing * self.free[0].cpu()
                 jpeg, pixels = self._changed(change)
-        return PictureExhibit(self._pixels, pixels, self.canvas.device, jpeg)
+        return PictureExhibit(self._pixels, self.printable(pixels), self.canvas.device, jpeg)
 
     def _changed(self, change: Tensor) -> tuple[bytes | None, Tensor]:
         pixels = self._pixels.clone()

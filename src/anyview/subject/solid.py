@@ -84,6 +84,6 @@ class Solid(Subject):
             for mode in ("bilinear", "bicubic")
         )
         texture = to_bytes(soft.lerp_(sharp, self._reduction**2).add_(self._texture, alpha=1 / 255))
-        material = dataclasses.replace(self._baked.materials[0], texture=texture)
+        material = dataclasses.replace(self._baked.materials[0], texture=self.printable(texture))
         adversarial = dataclasses.replace(self._baked, materials=(material,))
         return MeshExhibit(self._mesh, adversarial, self.canvas.device)
