@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from anyview.api import driver
-from anyview.api.models import Model
+from anyview.api.models import Model, model_sources
 from anyview.api.result import versions
 from anyview.api.settings import count
 from anyview.errors import InputError
@@ -19,7 +19,7 @@ from anyview.files.models import DEFAULT_MODEL
 from anyview.files.runs import RESULT, SETTINGS, RunFolder, read_json
 from anyview.progress import Progress, Watcher, unwatched
 from anyview.studies.transfer import run, saved
-from anyview.studies.transfer.models import load_models
+from anyview.studies.transfer.models import load_models, named
 from anyview.studies.transfer.options import Amount, plan_attacks
 from anyview.studies.transfer.sample import own_size
 from anyview.studies.transfer.study import Study, draw_sample
@@ -59,7 +59,8 @@ class AttackResult:
     def save(self, folder: str | Path) -> Path:
         """Write the run folder. One that holds a run with other settings is refused."""
         copy = RunFolder(Path(folder))
-        copy.claim(read_json(self.folder / SETTINGS))
+        settings = read_json(self.folder / SETTINGS)
+        copy.claim(settings, **settings["remarks"])
         if not copy.finished:
             tables = ["results.csv"] + ["destruction.csv"] * bool(self.destruction)
             files = [self.folder / name for name in (*tables, "report.html")]
@@ -119,17 +120,13 @@ def attack(
         raise InputError(f"--goal is {goal}: give a share above 0 and at most 1, such as 0.99.")
     dataset = open_dataset(data)
     defence = defence if isinstance(defence, str) else ",".join(defence)
+    loading = dict(input_size=input_size, mean=mean, std=std, labels=labels, weights=weights)
     models, classes = load_models(
-        model,
-        transfer_to,
-        defence,
-        input_size=input_size,
-        mean=mean,
-        std=std,
-        labels=labels,
-        weights=weights,
-        device=device,
-        fallback_size=own_size(dataset),
+        model, transfer_to, defence, **loading, device=device, fallback_size=own_size(dataset)
+    )
+    given = named(model) + named(transfer_to)
+    sources = model_sources(
+        [m for i, (n, m) in enumerate(given) if (n, m) not in given[:i]], loading
     )
     for each in models:
         if each.is_source and any(planned.plan.steps for planned in attacks):
@@ -153,12 +150,12 @@ def attack(
         goal=goal,
         seed=seed,
     )
-    title = ["attack", Path(dataset.name).stem, *(each.name for each in models[:2])]
+    title = ["attack", Path(dataset.name).stem, *(each.title for each in models[:2])]
     if folder := driver.run_folder(out, title, study.settings()):
-        return _run(study, folder, watch)
+        return _run(study, sources, folder, watch)
     scratch = tempfile.mkdtemp(prefix="anyview-")
     try:
-        result = _run(study, RunFolder(Path(scratch)), watch)
+        result = _run(study, sources, RunFolder(Path(scratch)), watch)
     except BaseException:
         shutil.rmtree(scratch)
         raise
@@ -166,8 +163,10 @@ def attack(
     return result
 
 
-def _run(study: Study, folder: RunFolder, watch: Watcher) -> AttackResult:
-    folder.claim(study.settings())
+def _run(
+    study: Study, sources: dict[str, Any] | None, folder: RunFolder, watch: Watcher
+) -> AttackResult:
+    folder.claim(study.settings(), models=sources)
     if not folder.finished:
         total = len(study.sample)
         tally = run.measure(study, folder, lambda done: watch(Progress("attacking", done, total)))

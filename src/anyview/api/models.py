@@ -1,6 +1,6 @@
 """The classifiers of a run, with the options that load them again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -42,13 +42,9 @@ class Models:
             raise InputError("--model names no model. Give at least one.")
         classifiers = [load_classifier(m, fallback_size=fallback_size, **given) for m in models]
         _require_same_classes(classifiers)
-        if not all(isinstance(m, str | Path) for m in models):
-            return cls(classifiers, None)
-        given.pop("device", None)
         if fallback_size and classifiers[0].size == fallback_size:
             given.setdefault("input_size", fallback_size)
-        sources = {"model": models, **given}
-        return cls(classifiers, {key: _portable(value) for key, value in sources.items()})
+        return cls(classifiers, model_sources(models, given))
 
     @property
     def labels(self) -> Labels:
@@ -74,6 +70,14 @@ class Models:
     @cached_property
     def surrogate(self) -> Surrogate:
         return Surrogate(self.classifiers)
+
+
+def model_sources(models: Sequence[Model], options: Mapping[str, Any]) -> dict[str, Any] | None:
+    """What loads these models again from any folder; None if one is a Python object."""
+    if not all(isinstance(m, str | Path) for m in models):
+        return None
+    kept = {key: value for key, value in options.items() if value is not None and key != "device"}
+    return {key: _portable(value) for key, value in {"model": list(models), **kept}.items()}
 
 
 def has_names(labels: Labels) -> bool:

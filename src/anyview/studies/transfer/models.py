@@ -17,11 +17,13 @@ from anyview.classifier.surrogate import Surrogate
 from anyview.errors import InputError
 from anyview.files.models import load_classifier
 from anyview.scene.flat import resize
+from anyview.studies.transfer.titles import titles_of
 
 
 @dataclass(eq=False)
 class Model:
-    name: str
+    name: str  # as typed
+    title: str
     classifier: Classifier
     columns: Tensor  # its own output for each class of the study, or -1 where it has none
     is_source: bool
@@ -57,7 +59,7 @@ def load_models(
     loaded: list[tuple[str, Classifier, bool]] = []
     seen: list[Any] = []
     for given, is_source in ((sources, True), (others, False)):
-        for name, model in _named(given):
+        for name, model in named(given):
             if (name, model) in seen:
                 continue
             seen.append((name, model))
@@ -71,14 +73,15 @@ def load_models(
     first = loaded[0][1].labels
     alike = (c.labels for _, c, _ in loaded if len(c.labels) == len(first) and has_names(c.labels))
     labels = next(alike, first)
-    return [Model(n, c, _columns(n, c, labels), source) for n, c, source in loaded], labels
+    titles = titles_of(name for name, _, _ in loaded)
+    return [Model(n, titles[n], c, _columns(n, c, labels), s) for n, c, s in loaded], labels
 
 
 def has_names(labels: Labels) -> bool:
     return labels != Labels.numbered(len(labels))
 
 
-def _named(given: Any) -> list[tuple[str, Any]]:
+def named(given: Any) -> list[tuple[str, Any]]:
     if isinstance(given, Mapping):
         return [(str(name), model) for name, model in given.items()]
     models: Sequence = given if isinstance(given, list | tuple) else [given]

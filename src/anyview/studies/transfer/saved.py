@@ -34,7 +34,10 @@ def write_batch(bench: Bench, run: RunFolder) -> None:
 
 def write_labels(study: Study, run: RunFolder) -> None:
     listed = zip(study.sample.indices, study.sample.labels, strict=True)
-    table = format_table([{"file": _file(index), "label": label} for index, label in listed])
+    rows = [{"file": _file(index), "label": label} for index, label in listed]
+    for row, target in zip(rows, study.sample.targets or (), strict=False):
+        row["target"] = target
+    table = format_table(rows)
     for folder in (ORIGINALS, *(folder for folder, _, _ in sets(study))):
         RunFolder(run.path / folder).write(LABELS_FILE, table)
 
