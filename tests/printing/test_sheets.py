@@ -1,0 +1,199 @@
+import csv
+import json
+import re
+import shutil
+
+import cv2
+import numpy as np
+import pypdfium2
+import pytest
+import torch
+import toy
+from PIL import Image
+
+import anyview
+from anyview.cli import main
+from anyview.files.pdf import write_pdf
+from anyview.printing.grain import picture_grain
+from anyview.printing.markers import cut_out, find_markers
+from anyview.printing.scores import ADVERSARIAL, CLEAN, Sighting, Verdict, score
+from anyview.printing.sheets import Print, lay_out
+
+MM = 72 / 25.4
+SMALL = {"dpi": 120, "width": 1000}
+
+
+def pictures_in(pdf):
+    """Each picture's pixels and its box in millimetres, page by page."""
+    return [
+        [
+            (
+                np.array(found.get_bitmap().to_pil().convert("RGB")),
+                np.divide(found.get_bounds(), MM),
+            )
+            for found in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])
+        ]
+        for page in pypdfium2.PdfDocument(pdf)
+    ]
+
+
+def rows_of(folder):
+    return list(csv.DictReader((folder / "results.csv").read_text("utf-8").splitlines()))
+
+
+@pytest.fixture(scope="module")
+def pdf(image_run, tmp_path_factory):
+    return anyview.print_run(image_run, "3in", out=tmp_path_factory.mktemp("pdf")).files[0]
+
+
+@pytest.fixture(scope="module")
+def shots(pdf, simulation, tmp_path_factory):
+    return simulation.photograph_pdf(pdf, tmp_path_factory.mktemp("shots"), 4, **SMALL)
+
+
+def test_the_pdf_has_both_pictures_side_by_side_exactly_and_at_true_size(image_run, pdf):
+    (((clean, left), (adversarial, right)),) = pictures_in(pdf)
+    assert np.array_equal(clean, Image.open(image_run / "original.png"))
+    assert np.array_equal(adversarial, Image.open(image_run / "adversarial.png"))
+    for box in (left, right):
+        assert box[2:] - box[:2] == pytest.approx((76.2, 50.8), abs=0.01)
+    assert left[1] == right[1] and left[2] < right[0]
+
+
+def test_large_pictures_get_a_page_each_and_the_error_names_a_size_that_fits(image_run, tmp_path):
+    with pytest.raises(anyview.InputError, match="larger --paper") as error:
+        anyview.print_run(image_run, "1m", out=tmp_path)
+    largest = int(re.search(r"at most (\d+)mm", str(error.value))[1])
+    with pytest.raises(anyview.InputError, match="does not fit"):
+        anyview.print_run(image_run, largest + 2, out=tmp_path)
+    pages = pictures_in(anyview.print_run(image_run, largest, out=tmp_path).files[0])
+    assert [len(page) for page in pages] == [1, 1]
+    assert (pages[0][0][1] > 9.99).all() and (pages[0][0][1][2:] < (200.01, 287.01)).all()
+
+
+@pytest.mark.parametrize("size", ["0mm", "big", "-3mm", "nan", "70 furlongs", "0.07mm"])
+def test_bad_sizes_are_refused(image_run, size):
+    with pytest.raises(anyview.InputError, match="--size"):
+        anyview.print_run(image_run, size)
+
+
+def test_grain_is_the_width_of_the_patterns_stripes():
+    grey = torch.full((3, 120, 240), 128, dtype=torch.uint8)
+    striped = (grey + 20 * torch.sin(torch.arange(240) * torch.pi / 3)).round().byte()
+    assert picture_grain(grey, striped, longest=24) == pytest.approx(0.3, rel=0.01)
+
+
+def test_a_photographed_picture_is_cut_out_upright_and_in_register(simulation, tmp_path):
+    noise = torch.rand(3, 40, 30, generator=torch.Generator().manual_seed(0))
+    pixels = (toy.picture(40, 30) + 100 * (noise[:1] - 0.5)).byte()
+    write_pdf(lay_out([Print(7, pixels, "Ünï (ж) \\")], 90, "a4"), "<b>", tmp_path / "a.pdf")
+    assert (
+        "Ünï (ж) \\" in pypdfium2.PdfDocument(tmp_path / "a.pdf")[0].get_textpage().get_text_range()
+    )
+    for file in simulation.photograph_pdf(tmp_path / "a.pdf", tmp_path / "b", 4, **SMALL).iterdir():
+        photo = np.array(Image.open(file))
+        crop = cut_out(photo, find_markers(photo)[7], pixels)
+        # Half a pixel of misalignment would bring this below 0.85.
+        assert np.corrcoef(crop[1].flatten(), pixels[1].flatten())[0, 1] > 0.95
+
+
+def test_round_trip_scores_every_photograph_and_lists_the_rest(
+    image_run, pdf, shots, simulation, tmp_path, capsys
+):
+    folder, out = shutil.copytree(shots, tmp_path / "shots"), tmp_path / "out"
+    (folder / "=<b>.jpg").write_text("not a picture")
+    Image.new("RGB", (300, 200), "grey").save(folder / "table.png")
+    flat = simulation.rasterise(pdf, dpi=127)  # 5 pixels to a millimetre
+    left, bottom, right, top = (5 * pictures_in(pdf)[0][1][1]).astype(int)
+    Image.fromarray(flat[:, : (left + right) // 2]).save(folder / "half.png")
+    flat[len(flat) - top : len(flat) - bottom, left:right] = (200, 150, 130)
+    Image.fromarray(flat).save(folder / "hand.png")
+    with pytest.raises(SystemExit, match="0"):
+        main(["photos", str(folder), "--run", str(image_run), "--out", str(out)])
+
+    summary, rows = json.loads((out / "result.json").read_text()), rows_of(out)
+    assert (summary["pictures"], summary["adversariality"], summary["accuracy"]) == (4, 1, 0)
+    assert summary["adversariality_interval"] == pytest.approx([0.5101, 1], abs=1e-4)
+    assert summary["original"]["pictures"] == 6 and summary["original"]["adversariality"] == 0
+    assert len(rows) == summary["photographs"] == 8
+    problems = {row["photo"]: row["problem"] for row in rows if row["problem"]}
+    reasons = {
+        "'=<b>.jpg": "not a picture",
+        "half.png": "only 2 of its 4 markers",
+        "hand.png": "covered",
+        "table.png": "no markers",
+    }
+    assert problems.keys() == reasons.keys()
+    assert all(reason in problems[name] for name, reason in reasons.items())
+    assert capsys.readouterr().out.count("Not used") == 4
+    assert "=&lt;b&gt;.jpg" in (out / "report.html").read_text("utf-8")
+    assert Image.open(out / "contact-sheet.jpg").format == "JPEG"
+
+
+def test_the_runs_own_folder_is_not_overwritten(image_run, shots):
+    with pytest.raises(anyview.InputError, match="other settings"):
+        anyview.photos(shots, image_run, out=image_run)
+
+
+def test_another_runs_sheet_is_not_scored(shots, model):
+    other = anyview.robust_image(toy.picture(32, 48, seed=5), max_views=2, eval_views=2, **model)
+    with pytest.raises(anyview.InputError, match="from another run"):
+        anyview.photos(shots, other)
+
+
+def test_destruction_rate_counts_only_pairs_that_fooled_the_model_as_files():
+    def seen(side, fooled, right):
+        return Sighting("", "", "", side, [Verdict(0, "", 1, not right, right)], [fooled])
+
+    at_risk = [seen(ADVERSARIAL, True, right) for right in (True, False, False, False)]
+    others = [seen(ADVERSARIAL, False, True), seen(CLEAN, True, True)]
+    assert score(at_risk + others, 0)["destruction_rate"] == 0.25
+    assert score(others, 0)["destruction_rate"] is None
+
+
+class Brightest(torch.nn.Module):
+    def forward(self, images):
+        return 10 * images.mean((2, 3)).repeat(1, 2) - torch.arange(6)
+
+
+def test_a_video_of_an_object_gives_the_papers_table(object_run, tmp_path):
+    video = cv2.VideoWriter(tmp_path / "a.avi", cv2.VideoWriter.fourcc(*"MJPG"), 10, (96, 32))
+    for channel in [2] * 12 + [1] * 2 + [0] * 6:  # the target, another class, and the true one
+        frame = np.zeros((32, 96, 3), np.uint8)
+        frame[..., 1] = 255  # outside the centre square
+        frame[:, 32:64] = 255 * np.eye(3)[channel][::-1]
+        video.write(frame)
+    video.release()
+    result = anyview.photos(
+        tmp_path / "a.avi", object_run, frames=10, model=Brightest(), input_size=8
+    )
+    assert [result.summary[key] for key in ("adversariality", "other", "accuracy")] == [
+        0.6,
+        0.1,
+        0.3,
+    ]
+    assert [(c["index"], c["count"]) for c in result.summary["wrong_classes"]] == [(2, 6), (1, 1)]
+    (tmp_path / "b.mp4").write_text("not a video")
+    with pytest.raises(anyview.InputError, match=r"b\.mp4 has no frames"):
+        anyview.photos(tmp_path / "b.mp4", object_run)
+
+
+def test_an_attacks_pictures_keep_their_own_labels_and_methods(model, simulation, tmp_path):
+    images = torch.stack([toy.picture(seed=seed) for seed in range(3)])
+    labels = toy.network()(images / 255).argmax(1)
+    options = {"method": ["fgsm", "ifgsm"], "eps": "8/255", **model}
+    with pytest.raises(anyview.InputError, match="--save-images"):
+        anyview.print_run(anyview.attack((images, labels), **options))
+    anyview.attack((images, labels), save_images=True, **options).save(run := tmp_path / "run")
+    pdf = anyview.print_run(run, "32mm").files[0]
+    (page,) = pictures_in(pdf)
+    (tmp_path / "scans").mkdir()
+    Image.fromarray(simulation.rasterise(pdf, dpi=200)).save(tmp_path / "scans" / "page.png")
+
+    result = anyview.photos(tmp_path / "scans", run)
+    printed = torch.from_numpy(np.stack([pixels for pixels, _ in page])).permute(0, 3, 1, 2)
+    assert torch.equal(printed[::4], images)
+    wanted = toy.network()(printed / 255).argmax(1).view(6, 2).tolist()
+    assert [[row["clean_class"], row["class"]] for row in result.rows] == wanted
+    assert [row["attack"] for row in result.table] == ["fgsm 8/255", "ifgsm 8/255", ""]
+    assert result.summary["original"]["accuracy"] == 1 and result.destruction_rate == 0
