@@ -1,6 +1,7 @@
 """One image or object on its way from input to result."""
 
 import dataclasses
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -89,8 +90,8 @@ class Job:
 
     def save_checkpoint(self, folder: RunFolder) -> None:
         state = {"versions": versions(), "seconds": self.seconds, "search": self.search.state()}
-        with folder.staging() as scratch, (scratch / CHECKPOINT).open("wb") as file:
-            torch.save(state, file)
+        torch.save(state, buffer := io.BytesIO())  # torch's own writer can hide a full disk
+        folder.write(CHECKPOINT, buffer.getvalue())
 
     def resume(self, folder: RunFolder) -> None:
         path = folder.path / CHECKPOINT
