@@ -45,8 +45,8 @@ class ResNet(nn.Module):
 
 
 def resnet20() -> nn.Module:
-    return ResNet(3)
+    return ResNet(3).eval()
 
 
 def resnet56() -> nn.Module:
-    return ResNet(9)
+    return ResNet(9).eval()

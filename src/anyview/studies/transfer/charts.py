@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from anyview.studies.transfer.titles import titles_in
 from anyview.studies.transfer.transformations import TRANSFORMATIONS
 
 Row = Mapping[str, Any]
@@ -28,9 +29,7 @@ def to_png(figure: Figure) -> bytes:
 
 
 def short(name: str, most: int = 26) -> str:
-    """A name that fits, without the folders of its weights, and never read as mathematics."""
-    if len(name) > most and "@" in name:
-        name = name.partition("@")[0] + "@…"
+    """A name that fits, and that Matplotlib will not read as mathematics."""
     if len(name) > most:
         name = f"{name[: most // 2 - 1]}…{name[-most // 2 :]}"
     return name.replace("$", r"\$")
@@ -166,7 +165,7 @@ def _share_axis(axes: Axes, title: str, label: str, top: float = 1.0) -> None:
 
 def _names(summary: Row) -> dict[str, str]:
     """Short names, numbered if shortening leaves two alike."""
-    names = {clean["model"]: short(clean["model"]) for clean in summary["clean"]}
+    names = {name: short(title) for name, title in titles_in(summary).items()}
     if len(set(names.values())) == len(names):
         return names
     return {model: f"{number}: {name}" for number, (model, name) in enumerate(names.items(), 1)}

@@ -98,7 +98,7 @@ def _zero_gradients(study: Study, tally: Tally) -> Outcomes:
         stalled = max(tally["stalled", str(attack), model.name] for attack in _checked(study))
         yield _finding(
             stalled,
-            f"{model.name} gives a zero or NaN gradient on {stalled} of {tally.images} images, "
+            f"{model.title} gives a zero or NaN gradient on {stalled} of {tally.images} images, "
             "which count as withstanding the attack only because it could not move. Look for "
             "rounding, clipping or saturation in the model.",
         )
@@ -110,7 +110,7 @@ def _one_step(study: Study, tally: Tally) -> Outcomes:
             lead = _rival_lead(tally, ("one step", str(attack), model.name))
             cause = "Raise --steps or --alpha." if attack.plan.falls_short else _MASKED
             yield _finding(
-                lead, f"One step beats {attack} on {model.name}, by {lead} images. {cause}"
+                lead, f"One step beats {attack} on {model.title}, by {lead} images. {cause}"
             )
 
 
@@ -121,7 +121,7 @@ def _transfer(study: Study, tally: Tally) -> Outcomes:
                 lead = _rival_lead(tally, ("transfer", str(attack), model.name, other.name))
                 yield _finding(
                     lead,
-                    f"Transfer from {other.name} beats the direct {attack} on {model.name}, by "
+                    f"Transfer from {other.title} beats the direct {attack} on {model.title}, by "
                     f"{lead} images. {_MASKED}",
                 )
 
@@ -131,7 +131,7 @@ def _noise(study: Study, tally: Tally) -> Outcomes:
         if not study.is_targeted(attack):
             lead = _rival_lead(tally, ("noise", str(attack), model.name))
             yield _finding(
-                lead, f"Random noise beats {attack} on {model.name}, by {lead} images. {_MASKED}"
+                lead, f"Random noise beats {attack} on {model.title}, by {lead} images. {_MASKED}"
             )
 
 
@@ -140,7 +140,7 @@ def _unbounded(study: Study, tally: Tally) -> Outcomes:
         left, tried = tally["unbounded survived", model.name], tally["unbounded tried", model.name]
         yield _finding(
             left,
-            f"An unbounded attack on {model.name} fails on {left} of {tried} images, though it "
+            f"An unbounded attack on {model.title} fails on {left} of {tried} images, though it "
             f"may change them without limit. {_MASKED}",
         )
 
@@ -168,8 +168,9 @@ def _clean_accuracy(study: Study, tally: Tally) -> Outcomes:
         yield _finding(
             wilson(right, tally.images)[1] < 0.3
             or (tally.images >= 20 and right / tally.images <= 1.1 / len(study.labels)),
-            f"{model.name} gets only {right} of the {tally.images} images right before any attack. "
-            "Unless they are already adversarial, check the order of the labels, --mean and --std.",
+            f"{model.title} gets only {right} of the {tally.images} images right before any "
+            "attack. Unless they are already adversarial, check the order of the labels, --mean "
+            "and --std.",
         )
 
 

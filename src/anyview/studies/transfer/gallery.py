@@ -40,7 +40,7 @@ def draw(study: Study, tally: Tally, model: Model) -> Figure:
     rows = 1 + 2 * len(attacks)
     size = max(4, _INCHES * len(places) + 0.7), (_INCHES + 0.15) * rows + 0.6
     figure = Figure(figsize=size, layout="constrained")
-    figure.suptitle(f"Made on and judged by {short(model.name, 40)}")
+    figure.suptitle(f"Made on and judged by {short(model.title, 40)}")
     grid = figure.subplots(rows, len(places), squeeze=False)
     for place, column in zip(places, grid.T, strict=True):
         original, seen, right = tally.gallery[place, model.name, ""]

@@ -7,6 +7,7 @@ from anyview.report.words import percent
 from anyview.studies.transfer import accuracy, checks, destruction, saved
 from anyview.studies.transfer.study import Study
 from anyview.studies.transfer.tally import Tally
+from anyview.studies.transfer.titles import titles_in
 
 
 def summarise(study: Study, tally: Tally) -> dict[str, Any]:
@@ -22,9 +23,9 @@ def summarise(study: Study, tally: Tally) -> dict[str, Any]:
         key=lambda row: (row["adversariality"], row["source"] == first, -row["eps_value"]),
     )
     findings, statuses = checks.conclude(study, tally)
-    notes = [f"{m.name}: {note}" for m in study.models for note in m.classifier.notes]
+    notes = [f"{m.title}: {note}" for m in study.models for note in m.classifier.notes]
     notes += [
-        f"{model.name} is random, so each step averages the gradient over "
+        f"{model.title} is random, so each step averages the gradient over "
         f"{study.views_for(model)} draws (--views), and each figure uses one fresh draw an image."
         for model in study.sources
         if model.classifier.stochastic
@@ -56,11 +57,12 @@ def summarise(study: Study, tally: Tally) -> dict[str, Any]:
 
 def headline(summary: Mapping[str, Any]) -> str:
     best, defence = summary["headline"], summary["settings"]["defence"]
-    model = best["evaluated"] + (f" behind {defence}" if defence else "")
+    titles = titles_in(summary)
+    model = titles[best["evaluated"]] + (f" behind {defence}" if defence else "")
     figure = f"{percent(summary, 'accuracy')} of {summary['images']} images"
     if not summary["gradient_views"]:
         return f"{model} gets {figure} right."
-    made_on = "" if best["source"] == best["evaluated"] else f" made on {best['source']}"
+    made_on = "" if best["source"] == best["evaluated"] else f" made on {titles[best['source']]}"
     return (
         f"Under {best['method']} at {best['eps']}{made_on}, {model} gets {figure} right, against "
         f"{summary['clean'][0]['accuracy']:.1%} when clean."
@@ -72,13 +74,14 @@ def table(summary: Mapping[str, Any]) -> list[list[str]]:
     top_5, targeted = summary["class_count"] > 5, any(r["targeted"] for r in summary["results"])
     lines = [["evaluated", "method", "eps", "made on", "accuracy (95% interval)"]]
     lines[0] += ["top-5"] * top_5 + ["on target"] * targeted
+    titles = titles_in(summary)
     for clean in summary["clean"]:
         model = clean["model"]
-        lines.append([model, "clean", "", "", percent(clean, "accuracy")])
+        lines.append([titles[model], "clean", "", "", percent(clean, "accuracy")])
         lines[-1] += [f"{clean['top5_accuracy']:.1%}"] * top_5 + [""] * targeted
         rows = [row for row in summary["results"] if row["evaluated"] == model and row["steps"]]
         for row in sorted(rows, key=lambda row: row["source"] != model):
-            source = "itself" if row["source"] == model else row["source"]
+            source = "itself" if row["source"] == model else titles[row["source"]]
             figure = "{accuracy:.1%} ({accuracy_low:.1%} to {accuracy_high:.1%})".format(**row)
             lines.append(["", row["method"], row["eps"], source, figure])
             lines[-1] += [f"{row['top5_accuracy']:.1%}"] * top_5
