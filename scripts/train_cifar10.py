@@ -1,8 +1,9 @@
 """Train a stand-in for one of the transfer study's models within a fixed time.
 
-    python scripts/train_cifar10.py resnet18_cifar10 train.npz --minutes 40
+    python scripts/train_cifar10.py resnet18_cifar10 --minutes 40
 
-The .npz holds `images` (uint8, NHWC) and `labels`. Run the command again to resume it.
+It downloads CIFAR-10's training set, unless it is given an .npz of `images` (uint8, NHWC) and
+`labels`. Run the command again to resume it.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from anyview.classifier import cifar
+from anyview.files.datasets import cifar10
 
 BATCH = 64
 WARM_UP = 0.1
@@ -93,8 +95,9 @@ def train(name: str, data: Path, minutes: float, folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=cifar.ARCHITECTURES)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--minutes", type=float, default=40)
     parser.add_argument("--out", type=Path, default=Path("weights"))
     arguments = parser.parse_args()
-    train(arguments.name, arguments.data, arguments.minutes, arguments.out)
+    data = arguments.data or cifar10.cached("train")
+    train(arguments.name, data, arguments.minutes, arguments.out)
