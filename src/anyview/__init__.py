@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from anyview.api.calibration import calibrate as calibrate
     from anyview.api.calibration import colour_chart as colour_chart
     from anyview.api.evaluate import evaluate as evaluate
+    from anyview.api.patch import robust_patch as robust_patch
     from anyview.api.photos import photos as photos
     from anyview.api.prints import print_run as print_run
     from anyview.api.result import Result as Result
@@ -38,6 +39,7 @@ _HOMES = {
     "print_run": "api.prints",
     "robust_image": "api.robust",
     "robust_object": "api.robust",
+    "robust_patch": "api.patch",
     "study": "studies.study",
 }
 __all__ = ["InputError"]

@@ -45,6 +45,9 @@ def evaluate(
     earlier = run if isinstance(run, Result) else Result.load(run)
     before, watch = earlier.summary, progress or unwatched
     scene = scene_for(before["kind"], scene or _scene_of(earlier))
+    if before["kind"] == "patch" and scene is PRESETS.get(scene.name):
+        # A preset changes the printing and the camera, not the size that the patch was made for.
+        scene = Scene(_scene_of(earlier).geometry, *scene.stages[1:], name=scene.name)
     scene = staged(scene, {"up": up, "elevation": elevation, "backgrounds": backgrounds})
     settings = dict(before["settings"], scene=scene.describe(), scene_name=scene.name)
     if eval_views is None and renderer == "mitsuba":

@@ -20,6 +20,7 @@ from anyview.recipes.tuned import Tuned
 from anyview.scene import Scene
 from anyview.scene.flat import FlatGeometry
 from anyview.scene.orbit import Viewpoint
+from anyview.scene.placement import Placement
 
 RECIPES: dict[str, type[Search]] = {"tuned": Tuned, "paper": Paper}
 _PAPER_VIEWS_FACTOR = 10
@@ -32,11 +33,14 @@ class Defaults:
     ceiling: float  # the most delta_e that a search without a budget will try
     max_views: int
     eval_views: int
+    budget: float | None = None
 
 
 DEFAULTS = {
     "image": Defaults(FlatGeometry, "paper-2d", ceiling=10, max_views=3000, eval_views=1000),
     "object": Defaults(Viewpoint, "paper-3d", ceiling=20, max_views=12000, eval_views=200),
+    # No colour is this far from grey, so a patch is unconstrained.
+    "patch": Defaults(Placement, "patch", ceiling=150, max_views=4000, eval_views=500, budget=150),
 }
 
 
@@ -69,7 +73,8 @@ class Settings:
     @classmethod
     def check(cls, kind: str, labels: Labels, options: SearchOptions) -> "Settings":
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-        defaults, budget, goal = DEFAULTS[kind], given.get("budget"), given.get("goal", 0.99)
+        defaults, goal = DEFAULTS[kind], given.get("goal", 0.99)
+        budget = given.get("budget", defaults.budget)
         recipe = given.get("recipe", "tuned")
         if recipe not in RECIPES:
             raise InputError(f"--recipe is {recipe!r}: choose {' or '.join(RECIPES)}.")
@@ -110,10 +115,10 @@ def count(value: Any, option: str, least: int = 1) -> int:
 
 
 def scene_for(kind: str, source: str | Path | Scene) -> Scene:
-    scene = read_scene(source)
+    scene = read_scene("patch-print" if (kind, source) == ("patch", "print") else source)
     if not isinstance(scene.geometry, DEFAULTS[kind].geometry):
         raise InputError(
-            f"--scene {scene.name} is not for {kind}s: its geometry is {scene.geometry.name()}. "
-            f"Use one such as {DEFAULTS[kind].scene}."
+            f"--scene {scene.name} does not suit this {kind}: its geometry is "
+            f"{scene.geometry.name()}. Use one such as {DEFAULTS[kind].scene}."
         )
     return scene

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from anyview.cli import printing, robust, study
+from anyview.cli import patch, printing, robust, study
 from anyview.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(robust.demo)
 app.command()(robust.image)
 app.command("object")(robust.object_)
+app.command()(patch.patch)
 app.command()(robust.evaluate)
 app.command("print")(printing.print_)
 app.command()(printing.photos)

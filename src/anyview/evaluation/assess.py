@@ -10,9 +10,11 @@ from anyview.classifier.surrogate import largest_size
 from anyview.evaluation import figures
 from anyview.evaluation.classes import Classes
 from anyview.evaluation.distance import perceptual
+from anyview.evaluation.patches import patch_notes, true_by_photo
 from anyview.evaluation.views import ADVERSARIAL, ORIGINAL, look, ordinary_prediction
-from anyview.scene import Scene
+from anyview.scene import PoseStream, Scene
 from anyview.subject.base import Exhibit
+from anyview.subject.patch import PatchExhibit
 
 
 def assess(
@@ -26,14 +28,18 @@ def assess(
 ) -> tuple[dict[str, Any], Tensor]:
     """The figures, and sample views. With several models, the least fooled gives the headline."""
     seen = [look(exhibit, c, scene, (seed, "evaluation"), views, advance) for c in classifiers]
-    classes = classes.assuming(seen[0].predictions[ORIGINAL])
+    truths = [classes.assuming(seen[0].predictions[ORIGINAL])] * len(classifiers)
+    if isinstance(exhibit, PatchExhibit):
+        poses = PoseStream(scene, seed, "evaluation")[range(views)]
+        truths = [true_by_photo(exhibit, c, poses, classes) for c in classifiers]
     models = [
         {"name": classifier.name}
-        | figures.shares(sightings.predictions[ADVERSARIAL], classes)
-        | {"original": figures.shares(sightings.predictions[ORIGINAL], classes)}
-        for classifier, sightings in zip(classifiers, seen, strict=True)
+        | figures.shares(sightings.predictions[ADVERSARIAL], truth)
+        | {"original": figures.shares(sightings.predictions[ORIGINAL], truth)}
+        for classifier, sightings, truth in zip(classifiers, seen, truths, strict=True)
     ]
     hardest = min(range(len(models)), key=lambda index: models[index]["adversariality"])
+    classes = truths[hardest]
     summary = {
         **figures.describe(seen[hardest], classes),
         **classes.describe(),
@@ -45,7 +51,9 @@ def assess(
     if exhibit.kind == "image":
         top = ordinary_prediction(exhibit.adversarial, classifiers[hardest])
         summary["ordinary_prediction"] = classes.named(top)
-    if classes.assumed:
+    if isinstance(exhibit, PatchExhibit):
+        summary["notes"] += patch_notes(exhibit, classes)
+    elif classes.assumed:
         summary["notes"].append(
             f"The true class was assumed to be {summary['true'][0]['name']}, the original's "
             "commonest prediction. Set it with --true."

@@ -18,6 +18,7 @@ class Classes:
     target: int | None
     true: frozenset[int]  # empty until it is assumed, if the user gave none
     assumed: bool = False
+    per_view: Tensor | None = None  # each view's own true class, where views differ in that
 
     @classmethod
     def find(
@@ -45,6 +46,8 @@ class Classes:
         return Goal.of(mask, targeted=self.target is not None)
 
     def is_true(self, predictions: Tensor) -> Tensor:
+        if self.per_view is not None:
+            return predictions == self.per_view
         return torch.isin(predictions, predictions.new_tensor(sorted(self.true)))
 
     def is_adversarial(self, predictions: Tensor) -> Tensor:

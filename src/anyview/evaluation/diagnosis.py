@@ -34,6 +34,12 @@ def diagnose(
     """`cause` is budget, scene (the paper's two failure modes), views or gradient."""
     distance, success = summary["delta_e"], summary["adversariality"]
     wanted, views = summary["settings"]["goal"], summary["gradient_views"]
+    if subject.kind == "patch" and summary["settings"]["budget"] >= ceiling:
+        return _shortfall(
+            "views" if views < _FEW_VIEWS else "scene",
+            f"After {views} gradient views the patch is not strong enough. Allow more --max-views, "
+            "a larger --area or less --rotation.",
+        )
     larger = f"Try --budget {max(1.5 * distance, 1):.2g}"
     if summary["adversariality_interval"][1] >= wanted and success >= 0.9 * wanted:
         return _shortfall(

@@ -24,7 +24,8 @@ def shares(predictions: Tensor, classes: Classes) -> dict[str, Any]:
 
 def off_target(predictions: Tensor, classes: Classes) -> list[dict[str, Any]]:
     """The commonest classes that are neither the target nor true."""
-    counts = Counter(p for p in predictions.tolist() if p not in {classes.target, *classes.true})
+    counts = Counter(predictions[~classes.is_true(predictions)].tolist())
+    del counts[classes.target]
     return [
         classes.named(index) | share("share", count, len(predictions))
         for index, count in counts.most_common(_OFF_TARGET_CLASSES)
@@ -45,11 +46,11 @@ def describe(sightings: Sightings, classes: Classes) -> dict[str, Any]:
     won = classes.is_adversarial(predictions[ADVERSARIAL])
 
     def sample(side: int, view: int) -> dict[str, Any]:
-        top = predictions[side, view]
-        outcome = "true" if classes.is_true(top) else "other"
-        return classes.named(int(top)) | {
+        tops = predictions[side]
+        outcome = "true" if classes.is_true(tops)[view] else "other"
+        return classes.named(int(tops[view])) | {
             "probability": sightings.probabilities[side, view].item(),
-            "outcome": "adversarial" if classes.is_adversarial(top) else outcome,
+            "outcome": "adversarial" if classes.is_adversarial(tops)[view] else outcome,
         }
 
     return {

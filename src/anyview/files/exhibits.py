@@ -10,12 +10,14 @@ from torch import Tensor
 from anyview.errors import InputError
 from anyview.files.images import decode_image, encode_jpeg, encode_png, read_image
 from anyview.files.meshes import read_mesh, write_glb, write_obj
+from anyview.files.patches import read_patch, write_patch
 from anyview.geometry.mesh import Material, Mesh
 from anyview.subject.base import Exhibit
+from anyview.subject.patch import PatchExhibit
 from anyview.subject.picture import PictureExhibit
 from anyview.subject.solid import MeshExhibit
 
-KINDS = (PictureExhibit.kind, MeshExhibit.kind)
+KINDS = (PictureExhibit.kind, MeshExhibit.kind, PatchExhibit.kind)
 SAMPLES = "views.jpg"
 _MESH_ARRAYS = ("vertices", "faces", "uv", "face_materials", "colours")
 
@@ -26,6 +28,8 @@ def write_exhibit(exhibit: Exhibit, folder: Path) -> None:
         (folder / "adversarial.png").write_bytes(encode_png(exhibit.adversarial))
         if exhibit.jpeg:
             (folder / "adversarial.jpg").write_bytes(exhibit.jpeg)
+    elif isinstance(exhibit, PatchExhibit):
+        write_patch(exhibit, folder)
     else:
         write_glb(exhibit.adversarial, folder / "adversarial.glb")
         write_obj(exhibit.adversarial, folder / "adversarial.obj")
@@ -33,6 +37,8 @@ def write_exhibit(exhibit: Exhibit, folder: Path) -> None:
 
 
 def read_exhibit(kind: str, folder: Path, device: torch.device) -> Exhibit:
+    if kind == PatchExhibit.kind:
+        return read_patch(folder, device)
     if kind == MeshExhibit.kind:
         original = _read_original_mesh(folder / "original.npz")
         adversarial = read_mesh(folder / "adversarial.glb")

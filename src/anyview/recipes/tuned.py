@@ -13,8 +13,10 @@ from anyview.recipes.rounds import Brief, Round, Search, Trial
 from anyview.step import Steepest
 from anyview.subject.base import Subject
 
-_FIRST_ROUND_VIEWS = {"image": 200, "object": 400}
+_FIRST_ROUND_VIEWS = {"image": 200, "object": 400, "patch": 1000}
 _FIRST_DISTANCE = {"image": 1.6, "object": 5.0}
+# Steps are in proportion to the budget, or to this where a budget may be too loose to bind.
+_WIDEST_SCALE = {"patch": 60.0}
 _LEAST_DISTANCE = 0.1
 _CLOSE_ENOUGH = 1.2  # the search ends when a pass and a failure are within this ratio
 _MEASURE_EVERY = 25
@@ -45,7 +47,8 @@ class Tuned(Search):
         progress = record.round_step / record.round.steps
         # Longer rounds take shorter steps, and so average over more views.
         first_step = min(0.7, T["stride"] / math.sqrt(record.round.steps))
-        self.step_size = self.budget.radius * first_step * (1 + math.cos(math.pi * progress)) / 2
+        scale = min(self.budget.radius, _WIDEST_SCALE.get(self.subject.kind, math.inf))
+        self.step_size = scale * first_step * (1 + math.cos(math.pi * progress)) / 2
         self.softness = T["softness"] * T["softness_end"] ** progress
         return list(range(self.gradient_views, self.gradient_views + self.views_per_step))
 

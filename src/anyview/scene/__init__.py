@@ -8,6 +8,7 @@ from anyview.scene.light import Glare, Shading
 from anyview.scene.material import Ink, Paper
 from anyview.scene.orbit import Orbit
 from anyview.scene.photography import Blur, Exposure, Jpeg
+from anyview.scene.placement import Placement
 from anyview.scene.presets import PRESETS
 from anyview.scene.scene import Poses, PoseStream, Scene, View
 from anyview.scene.sheet import Sheet
@@ -32,6 +33,7 @@ __all__ = [
     "Orbit",
     "Paper",
     "Phase",
+    "Placement",
     "PoseStream",
     "Poses",
     "Printer",

@@ -14,6 +14,7 @@ from anyview.scene.light import Glare, Shading
 from anyview.scene.material import Ink, Paper
 from anyview.scene.orbit import Orbit
 from anyview.scene.photography import Blur, Exposure, Jpeg
+from anyview.scene.placement import Placement
 from anyview.scene.scene import Scene
 from anyview.scene.sheet import Sheet
 from anyview.scene.stage import Phase, Stage
@@ -48,6 +49,8 @@ PRESETS = {
             name="photo",
         ),
         Scene(Sheet(), Ink(), Paper(), Glare(), *_CAMERA, name="print"),
+        Scene(Placement(), name="patch"),
+        Scene(Placement(), Ink(), Paper(), Glare(), *_CAMERA, name="patch-print"),
     )
 }
 
@@ -57,7 +60,7 @@ STAGES: dict[str, type[Stage]] = {
 STAGES |= {
     stage.name(): stage
     for stage in (
-        *(Framing, Sheet),
+        *(Framing, Sheet, Placement),
         *(Ink, Paper, Shading, Glare),
         *(Clutter, Backdrops),
         *(Exposure, Blur, Jpeg),

@@ -36,6 +36,7 @@ class Frame:
     colour: Tensor  # [views, 3, H, W] sRGB
     coverage: Tensor | None = None  # [views, 1, H, W]
     normals: Callable[[], Tensor] | None = None  # [views, 3, H, W] in camera space
+    behind: Tensor | None = None  # a background that the geometry brings, in place of the scene's
 
     def recoloured(self, colour: Tensor) -> "Frame":
         return dataclasses.replace(self, colour=colour)
@@ -43,6 +44,7 @@ class Frame:
     def over(self, background: Tensor) -> "Frame":
         if self.coverage is None:
             return self
+        background = background if self.behind is None else self.behind
         return Frame(torch.lerp(background, self.colour, self.coverage))
 
 
