@@ -19,7 +19,7 @@ from anyview.evaluation.classes import Classes
 from anyview.evaluation.distance import delta_e
 from anyview.evaluation.renderers import PATH_TRACED_VIEWS, SIMULATED, with_renderer
 from anyview.progress import Progress, Watcher, counter, unwatched
-from anyview.scene import Scene, Size, presets
+from anyview.scene import PRESETS, Scene, Size, presets
 
 _FROM_OPTIMISING = ("kind", "input", "gradient_views", "optimise_seconds", "trials", "curve")
 
