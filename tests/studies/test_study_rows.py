@@ -58,6 +58,7 @@ def test_bad_rows_are_named_first_and_the_rest_run(tmp_path, capsys):
     ("row", "options", "message"),
     [
         ("gone.png,1", {}, "line 2.*gone.png"),
+        ("0.png,", {}, "gives no targets"),
         ("0.png,1", {"limit": 0}, "--limit"),
         ("0.png,1", {"budget": -1}, "^--budget"),
         ("0.png,1", {"target": "unicorn"}, "^--target"),
@@ -85,7 +86,7 @@ def test_a_jobs_result_does_not_depend_on_its_place(tmp_path):
 def test_a_spreadsheets_csv_gives_the_same_jobs(tmp_path):
     clean = write_jobs(tmp_path, "0.png,1,2 3", "solid.obj,4,")
     saved = tmp_path / "saved.csv"
-    text = "My jobs;;;\r\n\r\nNote;Label;FILE;Target\r\nx;2 3;0.png;1\r\n;;;\r\n;;solid.obj;4\r\n"
+    text = "My jobs;;;\r\n\r\nNote;Label;FILE;Target\r\nx;2 3;0.png;1.0\r\n;;;\r\n;;solid.obj;4\r\n"
     saved.write_text(text, encoding="utf-8-sig", newline="")
     ours, theirs = (
         [(r.path, r.kind, r.target, r.true, r.fault) for r in read_requests(path, True)]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import filelock
+import torch
 from torch import Tensor
 
 from anyview.api.models import ModelOptions, Models
@@ -58,6 +59,7 @@ class Study:
         return "\n".join(summary_lines(self.summary))
 
 
+@torch.inference_mode(False)
 def study(
     jobs: Listing,
     *,

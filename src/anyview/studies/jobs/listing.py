@@ -1,5 +1,6 @@
 """The rows of a study as the user wrote them: in a CSV file, as a folder, or in Python."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,18 +43,30 @@ def read_requests(listing: Listing, needs_target: bool) -> list[Request]:
 
 
 def _from_table(path: Path, needs_target: bool) -> list[Request]:
-    required, optional = (["file", "target"], []) if needs_target else (["file"], ["target"])
+    rows = read_table(path, ["file"], ["target", "true"], _ALIASES, keep_faulty=True)
+    # A forgotten or misspelt target must not quietly become an untargeted job.
+    if needs_target and not any(row["target"] for row in rows):
+        raise InputError(
+            f"{path} gives no targets. Add a column called target, or give --target with a "
+            "class, random or untargeted."
+        )
+    blank = "It has no target. Give a class, random or untargeted."
     return [
         Request(
             place=f"line {row.line}",
             file=row["file"],
             path=path.parent / row["file"].replace("\\", "/"),
-            target=row["target"] or None,
-            true=row["true"] or None,
-            fault=row.fault,
+            target=_class_cell(row["target"]),
+            true=_class_cell(row["true"]),
+            fault=row.fault or (blank if needs_target and not row["target"] else ""),
         )
-        for row in read_table(path, required, [*optional, "true"], _ALIASES, keep_faulty=True)
+        for row in rows
     ]
+
+
+def _class_cell(cell: str) -> str | None:
+    """pandas writes 778.0 in a column that has gaps."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", cell) or None
 
 
 def _from_folder(folder: Path) -> list[Request]:
