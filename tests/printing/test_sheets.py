@@ -197,3 +197,17 @@ def test_an_attacks_pictures_keep_their_own_labels_and_methods(model, simulation
     assert [[row["clean_class"], row["class"]] for row in result.rows] == wanted
     assert [row["attack"] for row in result.table] == ["fgsm 8/255", "ifgsm 8/255", ""]
     assert result.summary["original"]["accuracy"] == 1 and result.destruction_rate == 0
+
+
+def test_a_patch_is_scored_on_its_sheet_and_in_whole_photographs(model, simulation, tmp_path):
+    album = [toy.picture(seed=seed) for seed in range(3)]
+    run, options = tmp_path / "run", {"area": 0.3, "max_views": 20, "eval_views": 4}
+    anyview.robust_patch(album, target=2, out=run, **options, **model)
+    pdf = anyview.print_run(run, "60mm").files[0]
+    folder = simulation.photograph_pdf(pdf, tmp_path / "shots", 1, **SMALL)
+    Image.fromarray(album[0].permute(1, 2, 0).numpy()).save(folder / "scene.png")
+    result = anyview.photos(folder, run, out=tmp_path / "out")
+    assert [row["side"] for row in result.table] == ["adversarial", "whole photograph", "clean"]
+    assert result.accuracy is None and "correct" not in repr(result).split("Used")[0]
+    true = int(toy.network()(album[0][None] / 255).argmax())
+    assert anyview.photos(folder, run, target=(true + 1) % 6, true=true).accuracy == 1

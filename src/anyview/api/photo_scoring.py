@@ -40,9 +40,10 @@ class Scorer:
         ours = sorted(number for number in found if number < 2 * self._run.pair_count)
         for number in ours:
             self._add_picture(shot.name, shot.pixels, number, found[number])
-            if number % 2 == 0 and number + 1 not in found:
+            if number ^ 1 not in found:  # the other picture of its pair
                 reason, pair = "none of its markers can be read", self._pair(number // 2)[0]
-                self.rejections.append(Rejection(shot.name, reason, pair.name, ADVERSARIAL))
+                side = CLEAN if number % 2 else ADVERSARIAL
+                self.rejections.append(Rejection(shot.name, reason, pair.name, side))
         if ours:
             return
         if self._whole or (self._run.kind == "patch" and not found):  # a patch is used cut out

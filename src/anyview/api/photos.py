@@ -39,7 +39,7 @@ class PhotosResult:
 
     def __post_init__(self) -> None:
         self.adversariality: float = self.summary["adversariality"]
-        self.accuracy: float = self.summary["accuracy"]
+        self.accuracy: float | None = self.summary["accuracy"]
         self.destruction_rate: float | None = self.summary["destruction_rate"]
         self.table: list[dict[str, Any]] = self.summary["table"]
         self.unusable: list[dict[str, str]] = self.summary["unusable"]
@@ -104,7 +104,11 @@ def photos(
     summary["targeted"] = classes[0].target is not None
     if opened.kind != "attack":
         summary |= classes[0].describe()
-        if classes[0].assumed:
+        if not classes[0].true:
+            summary["notes"].append("For a share of correct answers, name the scene with --true.")
+            for figures in filter(None, (summary, summary["original"], *summary["table"])):
+                figures.update(accuracy=None, accuracy_interval=None)
+        elif classes[0].assumed:
             summary["notes"].append("The true class is the one that the run assumed (--true).")
     if "model" not in given and models.fingerprints != opened.fingerprints:
         summary["notes"].append("The model has changed since the run was made.")

@@ -41,17 +41,27 @@ class SingleRun:
         self.fingerprints = result.identity["model"]
         self.digest = digest(result.identity, self.summary["gradient_views"])
         target = self.summary["target"]
-        self.title = self.name + (f", made to be seen as {target['name']}" if target else "")
+        what = f"A patch for {self.name}" if self.kind == "patch" else self.name
+        self.title = what + (f", made to be seen as {target['name']}" if target else "")
 
     def pair(self, number: int) -> Pair:
         exhibit = self.result.exhibit
-        return Pair(self.name, "", exhibit.original, exhibit.adversarial)
+        return Pair(
+            "patch" if self.kind == "patch" else self.name,
+            "",
+            exhibit.original,
+            exhibit.adversarial,
+        )
 
     def models(self, given: Mapping[str, Any]) -> Models:
         return models_of(self.result, given)
 
     def classes(self, labels: Labels, target: Any, true: Any) -> list[Classes]:
         """One for each pair, or just one."""
+        if self.kind == "patch" and self.summary["true_assumed"] and true is None:
+            # Those classes were the run's photos', and say nothing of what is photographed now.
+            aim = renumbered_classes(self.summary | {"true": []}, labels, target, None).target
+            return [Classes(labels, aim, frozenset())]
         return [renumbered_classes(self.summary, labels, target, true)]
 
 

@@ -73,6 +73,9 @@ def find_markers(photo: np.ndarray) -> dict[int, list[tuple[int, np.ndarray]]]:
     parameters = cv2.aruco.DetectorParameters()
     parameters.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
     parameters.minMarkerPerimeterRate = 0.02
+    # Reading only the middle of each square keeps small, blurred markers legible.
+    parameters.perspectiveRemovePixelPerCell = 8
+    parameters.perspectiveRemoveIgnoredMarginPerCell = 0.25
     parameters.adaptiveThreshWinSizeMax, parameters.adaptiveThreshWinSizeStep = 53, 16
     parameters.adaptiveThreshWinSizeMin = 5
     outlines, numbers, _ = cv2.aruco.ArucoDetector(_dictionary(), parameters).detectMarkers(grey)

@@ -53,6 +53,8 @@ def _headline(summary: Mapping[str, Any]) -> str:
 
 
 def _columns(summary: Mapping[str, Any]) -> dict[str, str]:
+    if summary["accuracy"] is None:
+        return {"adversariality": "target", "other": "other"}
     if summary["targeted"]:
         return {"adversariality": "target", "other": "other", "accuracy": "correct"}
     return {"adversariality": "wrong", "accuracy": "correct"}
@@ -64,7 +66,7 @@ def _row_name(summary: Mapping[str, Any], row: Mapping[str, Any]) -> str:
 
 
 def _destruction(summary: Mapping[str, Any]) -> str:
-    if summary["side"] == WHOLE:
+    if summary["side"] == WHOLE or summary["accuracy"] is None:
         return ""
     if summary["destruction_rate"] is None:
         return (
