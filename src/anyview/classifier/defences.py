@@ -1,30 +1,16 @@
 """Input transformations that defend a classifier. The random ones draw afresh for each image."""
 
 import dataclasses
-import io
 from collections.abc import Callable
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
 from anyview.classifier.classifier import Classifier
 from anyview.classifier.straight_through import with_gradient_of
 from anyview.errors import InputError
-
-
-def jpeg_round_trip(images: Tensor, quality: int) -> Tensor:
-    """[N, 3, H, W] in [0, 1] through Pillow's JPEG codec, with a straight-through gradient."""
-    pixels = (images.detach().float().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)
-    decoded = np.empty(pixels.shape, np.uint8)
-    for index, picture in enumerate(pixels.cpu().numpy()):
-        encoded = io.BytesIO()
-        Image.fromarray(picture).save(encoded, "JPEG", quality=quality)
-        decoded[index] = np.asarray(Image.open(encoded))
-    restored = torch.from_numpy(decoded).to(images.device).permute(0, 3, 1, 2)
-    return with_gradient_of(torch.empty_like(images).copy_(restored / 255), images)
+from anyview.scene.photography import jpeg_round_trip
 
 
 class Jpeg(nn.Module):

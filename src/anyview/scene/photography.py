@@ -1,12 +1,15 @@
 """What a camera does to the light that reaches it."""
 
+import io
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from PIL import Image
+from torch import Tensor
 from torch.nn import functional
 
-from anyview.classifier.defences import jpeg_round_trip
 from anyview.scene.stage import Draw, Frame, Range, Stage, drawn
 
 _NEUTRAL_KELVIN = 6500
@@ -47,6 +50,18 @@ class Blur(Stage):
         kernels = taps[:, None, :, None] * taps[:, None, None, :]
         blurred = functional.conv2d(planes, kernels, groups=len(kernels))
         return frame.recoloured(blurred.reshape(colour.shape))
+
+
+def jpeg_round_trip(images: Tensor, quality: int) -> Tensor:
+    """[N, 3, H, W] in [0, 1] through Pillow's JPEG codec, with a straight-through gradient."""
+    pixels = (images.detach().float().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)
+    decoded = np.empty(pixels.shape, np.uint8)
+    for index, picture in enumerate(pixels.cpu().numpy()):
+        encoded = io.BytesIO()
+        Image.fromarray(picture).save(encoded, "JPEG", quality=quality)
+        decoded[index] = np.asarray(Image.open(encoded))
+    restored = torch.from_numpy(decoded).to(images.device).permute(0, 3, 1, 2)
+    return torch.empty_like(images).copy_(restored / 255) + (images - images.detach())
 
 
 @dataclass(frozen=True)

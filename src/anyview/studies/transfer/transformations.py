@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from anyview.classifier.defences import jpeg_round_trip
+from anyview.scene.photography import jpeg_round_trip
 
 
 @dataclass(frozen=True)
