@@ -79,7 +79,7 @@ def _placed(scene: Scene, area: Any, rotation: Any) -> Scene:
     if isinstance(area, Real):
         if not 0.001 <= float(area) <= 0.5:
             raise InputError(f"--area is {area!r}: give a share from 0.001 to 0.5, such as 0.05.")
-        area = [round(area * (1 + side * _AREA_SPREAD), 9) for side in (-1, 1)]
+        area = [round(float(area) * (1 + side * _AREA_SPREAD), 9) for side in (-1, 1)]
     if area is not None:
         ranges["area"] = area
     if rotation is not None:

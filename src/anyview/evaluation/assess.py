@@ -32,7 +32,7 @@ def assess(
     if isinstance(exhibit, PatchExhibit):
         poses = PoseStream(scene, seed, "evaluation")[range(views)]
         truths = [true_by_photo(exhibit, c, poses, classes) for c in classifiers]
-    models = [
+    models: list[dict[str, Any]] = [
         {"name": classifier.name}
         | figures.shares(sightings.predictions[ADVERSARIAL], truth)
         | {"original": figures.shares(sightings.predictions[ORIGINAL], truth)}

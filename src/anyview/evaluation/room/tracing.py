@@ -40,7 +40,7 @@ def sensor(shoot: Shoot, lift: float, size: tuple[int, int]) -> Any:
     )
 
 
-def trace(parts: dict[str, Any], camera: Any, seed: int) -> np.ndarray:
+def trace(parts: dict[str, Any], camera: Any, seed: Any) -> np.ndarray:
     """Linear radiance, [H, W, 3]."""
     scene = mi.load_dict({"type": "scene", **parts})
     columns, rows = camera.film().size()
