@@ -16,7 +16,7 @@ from anyview.subject.base import Subject
 _FIRST_ROUND_VIEWS = {"image": 200, "object": 400, "patch": 1000}
 _FIRST_DISTANCE = {"image": 1.6, "object": 5.0}
 # Steps are in proportion to the budget, or to this where a budget may be too loose to bind.
-_WIDEST_SCALE = {"patch": 60.0}
+_WIDEST_SCALE = {"patch": 20.0}
 _LEAST_DISTANCE = 0.1
 _CLOSE_ENOUGH = 1.2  # the search ends when a pass and a failure are within this ratio
 _MEASURE_EVERY = 25
