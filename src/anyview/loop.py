@@ -53,8 +53,8 @@ def descend(surrogate: Surrogate, tasks: Sequence[Task]) -> None:
         if (penalty := task.budget.penalty(view, adversarial)) is not None:
             penalties.append(penalty)
 
-    images = torch.cat(shown)
-    image_gradients, margins = _through_classifier(surrogate, images, Goal.join(goals), softness)
+    images, goal = torch.cat(shown), goals[0].join(goals)
+    image_gradients, margins = _through_classifier(surrogate, images, goal, softness)
     gradients = torch.autograd.grad(
         [images, *penalties], deltas, [image_gradients, *map(torch.ones_like, penalties)]
     )

@@ -346,3 +346,18 @@ def test_bad_input_is_named_before_anything_is_written(tmp_path, options, messag
     with pytest.raises(InputError, match=message):
         anyview.attack(**{"data": DATA, "model": Linear(), "out": tmp_path / "run", **options})
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_rounded_cross_entropy_is_never_taken_for_robustness(outputs):
+    """A lead of about 25 nats, nearly all of it from the true class's own logit."""
+    pattern = (IMAGES[0] / 255 - 0.5).flatten()
+
+    def confident(images):
+        own = 25 * ((images - 0.5).flatten(1) @ pattern / pattern.square().sum())[:, None]
+        return own if outputs == 1 else torch.cat([0.01 * own, own], 1)
+
+    result = anyview.attack((IMAGES[:1], [1]), model=confident, eps="64/255")
+    # With one output the rounded gradient is zero. With two it points the wrong way.
+    assert accuracies(result) == [outputs - 1, 0]
+    assert any("would fool 1 more" in note for note in result.notes) == (outputs == 2)

@@ -25,6 +25,8 @@ _L2_STEPS = 10
 _TRAVEL = {"ifgsm": 1.25, "least-likely": 1.25, "pgd": 2.5, "eot": 2.5, "mifgsm": 1.0}
 # Over several views, those already won by this many nats make way for the rest.
 _CONFIDENCE_OVER_VIEWS = 5.0
+_ROUNDING_LEAD = 14.0  # from here float32 holds 1 - P(true) to only a few bits
+_UNDERFLOW_LEAD = 60.0
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,18 @@ class Plan:
         return self.alpha * self.steps < (1 - _SLACK) * self.radius
 
 
+class RoundedCrossEntropy(Goal):
+    """Untargeted cross-entropy as everyone computes it, in float32.
+
+    Past a lead of about 17 nats P(true) rounds to 1, and the gradient loses its term for the true
+    class. Published FGSM figures include that weakness, so figures to set beside them must too.
+    """
+
+    def loss(self, logits: Tensor) -> Tensor:
+        rounded = logits.log_softmax(-1).where(~self.wanted, 0).sum(-1)
+        return rounded.where(self.margin(logits) > -_UNDERFLOW_LEAD, super().loss(logits))
+
+
 class Classic(Task):
     """A batch of images, each a job. `views` copies of each go through `transform`."""
 
@@ -84,13 +98,19 @@ class Classic(Task):
         classes: Tensor,
         *,
         targeted: bool,
+        exact: bool = False,
         views: int = 1,
         transform: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
-        """`originals` is uint8. `classes` marks each image's target, or else its true class."""
+        """`originals` is uint8. `classes` marks each image's target, or else its true class.
+
+        `exact` keeps FGSM and I-FGSM from `RoundedCrossEntropy`, which no other method uses.
+        """
         self.plan, self.originals, self.views, self._transform = plan, originals, views, transform
         confidence = INSATIABLE if views == 1 else _CONFIDENCE_OVER_VIEWS
-        self.goal = Goal.of(classes, targeted=targeted, confidence=confidence)
+        self._rounds = plan.method in ("fgsm", "ifgsm") and not (exact or targeted or views > 1)
+        kind = RoundedCrossEntropy if self._rounds else Goal
+        self.goal = kind.of(classes, targeted=targeted, confidence=confidence)
         self.budget = (LinfBall if plan.norm == "linf" else L2Ball)(originals / 255, plan.radius)
         direction = step.sign if plan.norm == "linf" else step.normalised
         self.step = step.Momentum(direction) if plan.method == "mifgsm" else direction
@@ -99,6 +119,7 @@ class Classic(Task):
         if plan.method == "pgd":
             self.delta = self.budget.project(_point_in_ball(self.delta, plan))
         self.stalled = torch.zeros(len(originals), dtype=torch.bool, device=originals.device)
+        self.rounded = torch.zeros_like(self.stalled)  # where rounding changed a gradient
         self.steps_taken = 0
         self.finished = plan.steps == 0
 
@@ -112,6 +133,8 @@ class Classic(Task):
 
     def review(self, margins: Tensor, gradient: Tensor) -> None:
         self.stalled |= ~gradient.flatten(1).any(1)
+        if self._rounds:
+            self.rounded |= margins[:, 0] < -_ROUNDING_LEAD
         self.steps_taken += 1
         self.finished = self.steps_taken == self.plan.steps
 

@@ -82,9 +82,16 @@ class Bench:
         return candidates.scatter(1, self.batch.labels[:, None], torch.inf).argmin(1)
 
     def descend(
-        self, plan: Plan, source: Model, images: Tensor, classes: Tensor, *, targeted: bool
-    ) -> tuple[Tensor, Tensor]:
-        """The adversarial images, and which of them met a gradient of zero."""
+        self,
+        plan: Plan,
+        source: Model,
+        images: Tensor,
+        classes: Tensor,
+        *,
+        targeted: bool = False,
+        exact: bool = True,
+    ) -> tuple[Tensor, Classic]:
+        """The adversarial images, and the task that made them."""
         surrogate, eot = source.surrogate, plan.method == "eot"
         started = time.perf_counter()
         task = Classic(
@@ -92,6 +99,7 @@ class Bench:
             images,
             source.mask(classes),
             targeted=targeted,
+            exact=exact,
             views=len(TRANSFORMATIONS) if eot else self.study.views_for(source),
             transform=one_of_each if eot else None,
         )
@@ -99,15 +107,15 @@ class Bench:
         adversarial[0, 0, 0, 0].item()  # waits for a GPU to finish, before the clock is read
         self.tally.add(("seconds",), time.perf_counter() - started)
         self.tally.add(("gradient views",), task.gradient_views)
-        return adversarial, task.stalled
+        return adversarial, task
 
     def _attack(self, trial: Trial) -> Tensor:
         plan, source, originals = trial.plan, trial.source, self.batch.images
         targets = self.targets(trial)
         classes, targeted = (self.batch.labels, False) if targets is None else (targets, True)
-        best, self.stalled[trial] = self.descend(
-            plan, source, originals, classes, targeted=targeted
-        )
+        best, task = self.descend(plan, source, originals, classes, targeted=targeted, exact=False)
+        self.stalled[trial] = task.stalled
+        self._undo_rounding(trial, best, task.rounded)
         rows = torch.arange(len(best), device=best.device)
         for _ in range(self.study.restarts - 1 if plan.method == "pgd" else 0):
             rows = rows[(source.logits(best[rows]).argmax(1) == classes[rows]) != targeted]
@@ -117,6 +125,22 @@ class Bench:
                 plan, source, originals[rows], classes[rows], targeted=targeted
             )
         return best
+
+    def _undo_rounding(self, trial: Trial, best: Tensor, rounded: Tensor) -> None:
+        """Attack again, with the exact gradient, the images that may owe their survival to
+        rounding. FGSM keeps its comparable figure unless it stalled, and the gain is only noted."""
+        source, labels, stalled = trial.source, self.batch.labels, self.stalled[trial]
+        if not rounded.any():
+            return
+        rows = rounded.nonzero().flatten()
+        rows = rows[source.logits(best[rows]).argmax(1) == labels[rows]]
+        if len(rows) == 0:
+            return
+        exact, task = self.descend(trial.plan, source, self.batch.images[rows], labels[rows])
+        taken = stalled[rows] | (trial.plan.method != "fgsm")
+        best[rows[taken]], stalled[rows] = exact[taken], task.stalled
+        won = source.logits(exact).argmax(1) != labels[rows]
+        self.tally.add(("lost to rounding", repr(trial.plan), source.name), won & ~taken)
 
     def _verdict(self, logits: Tensor, targets: Tensor | None) -> Verdict:
         top, labels = logits.argmax(1), self.batch.labels

@@ -87,7 +87,7 @@ def _attack_without_bound(bench: Bench, model: Model, survived: Tensor) -> None:
         for plan in _UNBOUNDED_PLANS:
             if len(images) == 0:
                 break
-            images, _ = bench.descend(plan, model, images, labels, targeted=False)
+            images, _ = bench.descend(plan, model, images, labels)
             right = model.logits(images).argmax(1) == labels
             images, labels = images[right], labels[right]
     bench.tally.add(("unbounded survived", model.name), len(images))

@@ -30,6 +30,13 @@ def summarise(study: Study, tally: Tally) -> dict[str, Any]:
         for model in study.sources
         if model.classifier.stochastic
     ]
+    notes += [
+        f"{model.title}: {attack} uses float32 cross-entropy, as published figures do. Without "
+        f"its rounding, one step would fool {lost} more of the {tally.images} images."
+        for model in study.sources
+        for attack in study.attacks
+        if (lost := tally["lost to rounding", repr(attack.plan), model.name])
+    ]
     return {
         "findings": findings,
         "kind": "attack",
