@@ -109,8 +109,12 @@ def test_smoothing_changes_only_the_backward_pass(activation):
     x = 4 * torch.randn(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
     result, derivative = respond(activation, x, [0.3, 0.3])
     assert torch.equal(result, activation(x.clone()))
-    rising = derivative[0, 0].flatten()[x[0, 0].flatten().argsort()]
-    assert (rising.diff() >= 0).all() and rising[0] > 0 and rising[-1] > 0.95
+    leaf = x.clone().requires_grad_()
+    (exact,) = torch.autograd.grad(activation(leaf * 1).sum(), leaf)
+    order = x[0, 0].flatten().argsort()
+    soft_steps, exact_steps = (d[0, 0].flatten()[order].diff().max() for d in (derivative, exact))
+    assert soft_steps < 0.8 * exact_steps
+    torch.testing.assert_close(respond(activation, x, [0.0, 0.0])[1], exact, atol=2e-3, rtol=0)
 
 
 def test_smoothing_ignores_the_scale_of_each_channel_and_view():
@@ -119,3 +123,25 @@ def test_smoothing_ignores_the_scale_of_each_channel_and_view():
     derivatives = [respond(torch.relu, values, [0.3, 0.0])[1] for values in (x, x * scales)]
     torch.testing.assert_close(*derivatives)
     torch.testing.assert_close(derivatives[0][1], (x[1] > 0).float())
+
+
+@pytest.mark.parametrize("pool", [nn.MaxPool2d(2), nn.MaxPool2d(3, 2, 1, ceil_mode=True)])
+def test_a_max_pool_shares_its_gradient_by_softmax(pool):
+    x = torch.randn(1, 2, 8, 8, generator=torch.Generator().manual_seed(0))
+    result, derivative = respond(pool, x, [0.5])
+    assert torch.equal(result, pool(x))
+    width = 0.5 * x.std((2, 3), correction=0, keepdim=True)
+    window = pool.kernel_size, pool.stride, pool.padding, pool.ceil_mode
+    soft_maximum = width * functional.avg_pool2d((x.requires_grad_() / width).exp(), *window).log()
+    torch.testing.assert_close(derivative, torch.autograd.grad(soft_maximum.sum(), x)[0])
+
+
+def test_attention_passes_less_gradient_to_queries_and_keys_only():
+    parts = torch.randn(3, 1, 2, 5, 4, generator=torch.Generator().manual_seed(0))
+
+    def attend(x):
+        return functional.scaled_dot_product_attention(*x).square()
+
+    (result, soft), (expected, exact) = (respond(attend, parts, [s]) for s in (1 / 3, 0.0))
+    assert torch.equal(result, expected)
+    torch.testing.assert_close(soft, exact * torch.tensor([0.5, 0.5, 1]).view(3, 1, 1, 1, 1))

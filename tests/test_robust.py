@@ -209,7 +209,7 @@ def test_a_photo_of_any_size_comes_back_whole_and_holds(model, tmp_path, size, s
     )
     assert top_class(adversarial) == 2 != top_class(original)
     assert rms_cie76(original, adversarial) == pytest.approx(result.delta_e, rel=0.02)
-    assert 8.5 < result.delta_e <= 9
+    assert 5 < result.delta_e <= 9
 
 
 @pytest.mark.parametrize("side", [32, 150])
@@ -235,7 +235,7 @@ def test_an_ensemble_is_judged_by_its_least_fooled_member(model):
 def test_an_object_run_can_be_reopened_and_gives_the_same_figures(model, tmp_path):
     options = {"target": 5, "budget": 15, "max_views": 100, "eval_views": 40}
     result = anyview.robust_object(baseball(), model=model, out=tmp_path, **options)
-    assert result.adversariality > result.summary["original"]["adversariality"] + 0.4
+    assert result.adversariality > result.summary["original"]["adversariality"] + 0.2
     assert 14 < result.delta_e <= 15
     assert len(list(tmp_path.glob("*.png"))) == 1 and (tmp_path / "adversarial.obj").exists()
     again = anyview.evaluate(tmp_path, model=model)

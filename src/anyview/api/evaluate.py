@@ -49,7 +49,7 @@ def evaluate(
         # A preset changes the printing and the camera, not the size that the patch was made for.
         scene = Scene(_scene_of(earlier).geometry, *scene.stages[1:], name=scene.name)
     scene = staged(scene, {"up": up, "elevation": elevation, "backgrounds": backgrounds})
-    settings = dict(before["settings"], scene=scene.describe(), scene_name=scene.name)
+    settings = before["settings"] | {"scene": scene.describe(), "scene_name": scene.name}
     if eval_views is None and renderer == "mitsuba":
         eval_views = PATH_TRACED_VIEWS
     if eval_views is not None:

@@ -1,9 +1,9 @@
-"""A smoothed backward pass: activations are unchanged going forward, and soft going back.
+"""A smoothed backward pass: the network is unchanged going forward, and soft going back.
 
-A ReLU's derivative flips with the slightest change of view, so one view's gradient says little
-about the next. With sigmoid(slope x) in its place, a single view's gradient already resembles the
-mean over its neighbours. The slope is set from each channel's own spread, view by view, so it
-means the same in any network.
+A ReLU's derivative, like a max-pool's choice, flips with the slightest change of view, so one
+view's gradient says little about the next. With a sigmoid and a softmax in their places, a single
+view's gradient already resembles the mean over its neighbours. Their widths come from each
+channel's own spread, view by view, so one setting means the same in any network.
 """
 
 import math
@@ -17,23 +17,43 @@ from torch.overrides import TorchFunctionMode
 
 _SAMPLE_SIDE = 8
 _LEAST_PLACES = 9
+_LARGEST_EXPONENT = 30
+_ATTENTION_DAMPING = 3.0
+_GAUSSIAN_PER_LOGISTIC = 1.7  # sigmoid(x) is close to the normal distribution function of x / 1.7
 
-# For each activation, the width w for which sigmoid(x / w) is closest to its own derivative.
-_OWN_WIDTHS: dict[Callable[..., Any], float] = {
-    functional.relu: 0.0,
-    torch.relu: 0.0,
-    torch.relu_: 0.0,
-    Tensor.relu: 0.0,
-    Tensor.relu_: 0.0,
-    functional.gelu: 0.3,
-    functional.silu: 0.5,
+
+def _soft_relu(x: Tensor, width: Tensor) -> Tensor:
+    return (x * width.reciprocal()).sigmoid_()
+
+
+def _soft_gelu(x: Tensor, width: Tensor) -> Tensor:
+    stretch = (1 + (_GAUSSIAN_PER_LOGISTIC * width).square()).rsqrt()
+    return torch.ops.aten.gelu_backward(x.new_ones(()).expand_as(x), x * stretch)
+
+
+def _soft_silu(x: Tensor, width: Tensor) -> Tensor:
+    stretch = (1 + width.square()).rsqrt()
+    return torch.ops.aten.silu_backward(x.new_ones(()).expand_as(x), x * stretch)
+
+
+# Each tends to the exact derivative as the width goes to zero. GELU and SiLU keep their own shape:
+# most of a transformer's units sit where that derivative is negative, and a sigmoid's never is.
+_SOFT_DERIVATIVES: dict[Callable[..., Any], Callable[[Tensor, Tensor], Tensor]] = {
+    functional.relu: _soft_relu,
+    torch.relu: _soft_relu,
+    torch.relu_: _soft_relu,
+    Tensor.relu: _soft_relu,
+    Tensor.relu_: _soft_relu,
+    functional.gelu: _soft_gelu,
+    functional.silu: _soft_silu,
 }
+_SWITCHES = (functional.max_pool2d, functional.scaled_dot_product_attention)
 
 
-class _SoftDerivative(torch.autograd.Function):
+class _SoftActivation(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, activate: Callable[[Tensor], Tensor], slope: Tensor) -> Tensor:
-        ctx.save_for_backward((x * slope).sigmoid_())
+    def forward(ctx: Any, x: Tensor, activate: Callable[..., Tensor], derivative: Tensor) -> Tensor:
+        ctx.save_for_backward(derivative)
         result = activate(x)
         if result is x:
             ctx.mark_dirty(x)
@@ -44,8 +64,25 @@ class _SoftDerivative(torch.autograd.Function):
         return gradient * ctx.saved_tensors[0], None, None
 
 
+class _SoftMaxPool(torch.autograd.Function):
+    """Shares each window's gradient in proportion to `weights`."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, pooled: Tensor, weights: Tensor, window: Any) -> Tensor:
+        ctx.save_for_backward(weights)
+        ctx.window = window
+        return pooled.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        (weights,), summing = ctx.saved_tensors, [*ctx.window, True, 1]
+        shares = gradient / functional.avg_pool2d(weights, *summing)
+        spread = torch.ops.aten.avg_pool2d_backward(shares, weights, *summing)
+        return spread.mul_(weights), None, None, None
+
+
 class SmoothedBackward(TorchFunctionMode):
-    """`softness` is, for each view, the sigmoid's width in standard deviations of a channel."""
+    """`softness` is, for each view, the width in standard deviations of a channel."""
 
     def __init__(self, softness: Tensor) -> None:
         super().__init__()
@@ -55,20 +92,54 @@ class SmoothedBackward(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        own_width = _OWN_WIDTHS.get(func)
-        if own_width is None or not args or not args[0].requires_grad or args[0].ndim < 2:
+        is_soft = func in _SOFT_DERIVATIVES or func in _SWITCHES
+        if not (is_soft and args and args[0].requires_grad and args[0].ndim > 1):
             return func(*args, **kwargs)
-        slope = self._slope(args[0].detach(), own_width)
-        return _SoftDerivative.apply(args[0], lambda x: func(x, *args[1:], **kwargs), slope)
+        if func is functional.max_pool2d:
+            return self._max_pool(*args, **kwargs)
+        if func is functional.scaled_dot_product_attention:
+            return func(*map(self._damped, args[:2]), *args[2:], **kwargs)
+        values = args[0].detach()
+        derivative = _SOFT_DERIVATIVES[func](values, self._mean_and_width(values)[1])
+        return _SoftActivation.apply(args[0], lambda x: func(x, *args[1:], **kwargs), derivative)
 
-    def _slope(self, x: Tensor, own_width: float) -> Tensor:
+    def _max_pool(
+        self,
+        x: Tensor,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor:
+        window = kernel_size, stride or kernel_size, padding
+        if dilation not in (1, (1, 1)):
+            return functional.max_pool2d(x, *window, dilation, ceil_mode)
+        values = x.detach()
+        mean, width = self._mean_and_width(values)
+        weights = torch.addcdiv(-mean / width, values, width)
+        weights = weights.clamp_(-_LARGEST_EXPONENT, _LARGEST_EXPONENT).exp_()
+        pooled = functional.max_pool2d(values, *window, 1, ceil_mode)
+        return _SoftMaxPool.apply(x, pooled, weights, (*window, ceil_mode))
+
+    def _damped(self, query_or_key: Tensor) -> Tensor:
+        """Where attention goes changes from view to view, so pass less gradient that way."""
+        share = 1 / (1 + _ATTENTION_DAMPING * self._softness_of(query_or_key))
+        return torch.lerp(query_or_key.detach(), query_or_key, share.to(query_or_key.dtype))
+
+    def _softness_of(self, x: Tensor) -> Tensor:
         # Some layers fold windows or heads into the batch axis, and then lose track of the views.
         softness = self._softness if len(x) == len(self._softness) else self._softness.mean()
-        squared_width = _channel_variance(x) * softness.square().view(-1, *[1] * (x.ndim - 1))
-        return squared_width.add_(own_width**2 + 1e-16).rsqrt_().to(x.dtype)
+        return softness.view(-1, *[1] * (x.ndim - 1))
+
+    def _mean_and_width(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, variance = _channel_moments(x)
+        width = variance.sqrt_() * self._softness_of(x)
+        return mean.to(x.dtype), width.clamp_(min=1e-8).to(x.dtype)
 
 
-def _channel_variance(x: Tensor) -> Tensor:
+def _channel_moments(x: Tensor) -> tuple[Tensor, Tensor]:
     """Over the places in each view, from a sample of them. With too few, over the channels."""
     channels_first = x.ndim == 4 and (x.shape[2] == x.shape[3] or x.shape[1] != x.shape[2])
     axes = (2, 3) if channels_first else tuple(range(1, x.ndim - 1))
@@ -78,4 +149,5 @@ def _channel_variance(x: Tensor) -> Tensor:
         strides = (max(1, x.shape[a] // _SAMPLE_SIDE) if a in axes else 1 for a in range(4))
         x = x[tuple(slice(stride // 2, None, stride) for stride in strides)]
     x = x.float()
-    return (x - x.mean(axes, keepdim=True)).square_().mean(axes, keepdim=True)
+    mean = x.mean(axes, keepdim=True)
+    return mean, (x - mean).square_().mean(axes, keepdim=True)

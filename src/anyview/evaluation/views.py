@@ -45,7 +45,8 @@ def look(
     batch_size = min(
         32, views_per_batch(classifier.size[0] * classifier.size[1], classifier.device)
     )
-    tops, samples = [], []
+    tops = []
+    samples: list[Tensor] = []
     with seeds.seeded(seeds.derive(*stream), classifier.device):
         for batch in poses.batches(views, batch_size):
             pair = exhibit.views(batch, classifier.size)

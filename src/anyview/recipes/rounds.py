@@ -3,7 +3,9 @@
 import dataclasses
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
@@ -151,10 +153,7 @@ class Search(Task):
         needed = min(_MOST_VALIDATION_VIEWS, math.ceil(1.5 / max(tolerated, 1e-9) - 1e-6))
         needed = max(needed, 2 * _LEAST_VALIDATION_VIEWS)
         allowed = max(0, math.floor(needed * tolerated - 1.3 * math.sqrt(needed * tolerated)))
-        margins = saved.new_empty(0)
-        for poses in self._validation.batches(needed, max(_BATCH, self.surrogate.batch_size // 4)):
-            logits = self.surrogate(self.subject.view(poses)(saved))
-            margins = torch.cat([margins, self.goal.margin(logits).amin(0)])
+        for margins in self._validation_margins(saved, needed):
             losses = len(margins) - int((margins > 0).sum())
             if len(margins) >= _LEAST_VALIDATION_VIEWS and (losses > allowed or not thoroughly):
                 break
@@ -172,6 +171,21 @@ class Search(Task):
         self.record.trials.append(trial)
         if self.best_trial is None or _is_better(trial, self.best_trial):
             self.best, self.best_trial = candidate, trial
+
+    @cached_property
+    def original_margin(self) -> float:
+        *_, margins = self._validation_margins(self.subject.original, _LEAST_VALIDATION_VIEWS)
+        return margins.mean().item()
+
+    @torch.no_grad()
+    def _validation_margins(self, row: Tensor, views: int) -> Iterator[Tensor]:
+        """All the margins so far, after each batch."""
+        margins = row.new_empty(0)
+        batch_size = min(2 ** int(math.log2(self.surrogate.batch_size)), _LEAST_VALIDATION_VIEWS)
+        for poses in self._validation.batches(views, batch_size):
+            logits = self.surrogate(self.subject.view(poses)(row))
+            margins = torch.cat([margins, self.goal.margin(logits).amin(0)])
+            yield margins
 
     def state(self) -> dict[str, Any]:
         """Tensors and plain values from which `restore` carries on exactly."""

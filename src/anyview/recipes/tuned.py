@@ -20,7 +20,10 @@ _WIDEST_SCALE = {"patch": 20.0}
 _LEAST_DISTANCE = 0.1
 _CLOSE_ENOUGH = 1.2  # the search ends when a pass and a failure are within this ratio
 _MEASURE_EVERY = 25
-T = dict(softness=0.3, softness_end=1.0, stride=3.7, memory=0.9)
+_STRIDE = 4.3  # a round's first step, as a share of the budget, times the root of its length
+_SOFTNESS = 0.3
+_SHARPENING = 0.87  # smoothing is biased, so each longer try at one distance uses less
+_LEAST_GAIN = 0.5  # in mean margin; below it, the smoothed gradient is leading nowhere
 
 
 class Tuned(Search):
@@ -34,7 +37,7 @@ class Tuned(Search):
         self.budget = LabBall(subject.original, 0, subject.weights)
         if gamut := subject.gamut:
             self.budget = PrintableBall(subject.original, 0, subject.weights, subject.given, gamut)
-        self.step = Steepest(subject.weights, memory=T["memory"])
+        self.step = Steepest(subject.weights, memory=0.8)
         # Views blur the canvas and show more than its free part, so delta_e is less than the
         # length of the change. This ratio is measured as the run goes.
         self._visible_share = 1.0
@@ -46,11 +49,19 @@ class Tuned(Search):
         self.budget.radius = record.round.knob / self._visible_share
         progress = record.round_step / record.round.steps
         # Longer rounds take shorter steps, and so average over more views.
-        first_step = min(0.7, T["stride"] / math.sqrt(record.round.steps))
+        first_step = min(0.7, _STRIDE / math.sqrt(record.round.steps))
         scale = min(self.budget.radius, _WIDEST_SCALE.get(self.subject.kind, math.inf))
         self.step_size = scale * first_step * (1 + math.cos(math.pi * progress)) / 2
-        self.softness = T["softness"] * T["softness_end"] ** progress
+        self.softness = self._softness()
         return list(range(self.gradient_views, self.gradient_views + self.views_per_step))
+
+    def _softness(self) -> float:
+        trials = self.record.trials
+        if trials and trials[-1].wins < trials[-1].views / 4:
+            stalled = trials[-1].mean_margin < self.original_margin + _LEAST_GAIN
+            if stalled:
+                return 0.0
+        return _SOFTNESS * _SHARPENING ** sum(t.knob == self.record.round.knob for t in trials)
 
     def candidate(self) -> Tensor:
         self._measure_visible_share()
