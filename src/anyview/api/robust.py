@@ -43,7 +43,7 @@ def robust_object(mesh: str | Path | Mesh, **options: Unpack[Options]) -> Result
 def demo(**options: Unpack[Options]) -> Result:
     """Turn the built-in baseball into an espresso."""
     preset = Options(
-        target="espresso", true="baseball", budget=7, goal=0.95, max_views=1500, eval_views=100
+        target="espresso", true="baseball", budget=8, goal=0.95, max_views=1500, eval_views=100
     )
     given = {key: value for key, value in options.items() if value is not None}
     return make(mesh_input(baseball(), "baseball"), {**preset, **given})

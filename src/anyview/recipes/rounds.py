@@ -1,4 +1,4 @@
-"""Expectation Over Transformation in rounds: optimise for a while, validate, choose what is next."""
+"""Expectation Over Transformation in rounds: optimise for a while, validate, choose the next."""
 
 import dataclasses
 import math
@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any, ClassVar
 
 import torch
@@ -36,11 +37,17 @@ class Brief:
     max_views: int
     seed: int
 
+    @property
+    def goal_in_deviations(self) -> float:
+        """The mean margin that reaches the goal, if margins are normally distributed."""
+        return NormalDist().inv_cdf(min(max(self.goal, 0.01), 0.9999))
+
 
 @dataclass(frozen=True)
 class Round:
     knob: float  # what the recipe searches over: a distance, or a Lagrange multiplier
     steps: int
+    polish: bool = False  # the picture is nearly there, so disturb it less
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,10 @@ class Search(Task):
     def candidate(self) -> Tensor:
         """The current picture, brought within the distance that the round allows."""
 
+    def pace(self) -> int:
+        """How many of the round's steps the latest one counts for."""
+        return 1
+
     @property
     def gradient_views(self) -> int:
         return len(self.record.margins)
@@ -123,7 +134,7 @@ class Search(Task):
         record = self.record
         record.margins += margins.flatten().tolist()
         record.steps += 1
-        record.round_step += 1
+        record.round_step += self.pace()
         if record.round_step >= record.round.steps:
             self.judge(thoroughly=self.steps_left > 0 or self.brief.minimise)
             self._start_round()
@@ -132,7 +143,8 @@ class Search(Task):
         chosen = self.next_round() if self.steps_left else None
         self.finished = chosen is None
         if chosen:
-            self.record.round = Round(chosen.knob, max(1, min(chosen.steps, self.steps_left)))
+            steps = max(1, min(chosen.steps, self.steps_left))
+            self.record.round = dataclasses.replace(chosen, steps=steps)
             self.record.round_step = 0
 
     @torch.no_grad()
@@ -155,7 +167,9 @@ class Search(Task):
         allowed = max(0, math.floor(needed * tolerated - 1.3 * math.sqrt(needed * tolerated)))
         for margins in self._validation_margins(saved, needed):
             losses = len(margins) - int((margins > 0).sum())
-            if len(margins) >= _LEAST_VALIDATION_VIEWS and (losses > allowed or not thoroughly):
+            ample = len(margins) >= 2 * _LEAST_VALIDATION_VIEWS and self.far_ahead(margins, 1.2)
+            settled = losses > allowed or ample or not thoroughly
+            if len(margins) >= _LEAST_VALIDATION_VIEWS and settled:
                 break
         trial = Trial(
             knob=self.record.round.knob,
@@ -166,11 +180,18 @@ class Search(Task):
             mean_margin=margins.mean().item(),
             margin_spread=margins.std().item(),
             soft_success=margins[:_LEAST_VALIDATION_VIEWS].sigmoid().mean().item(),
-            passed=len(margins) == needed and losses <= allowed,
+            passed=ample or (len(margins) == needed and losses <= allowed),
         )
         self.record.trials.append(trial)
         if self.best_trial is None or _is_better(trial, self.best_trial):
             self.best, self.best_trial = candidate, trial
+
+    def far_ahead(self, margins: Tensor, spare: float) -> bool:
+        """Whether the mean margin clears what the goal needs by `spare` standard deviations, and
+        no view came close to losing."""
+        spread, mean = torch.std_mean(margins)
+        clear = mean > (self.brief.goal_in_deviations + spare) * spread
+        return bool(clear and margins.min() > max(spare - 0.4, 0) * spread)
 
     @cached_property
     def original_margin(self) -> float:

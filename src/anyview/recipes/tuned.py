@@ -4,6 +4,7 @@ import math
 from statistics import NormalDist
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from anyview.budget import LabBall, PrintableBall
@@ -21,6 +22,10 @@ _LEAST_DISTANCE = 0.1
 _CLOSE_ENOUGH = 1.2  # the search ends when a pass and a failure are within this ratio
 _MEASURE_EVERY = 25
 _STRIDE = 4.3  # a round's first step, as a share of the budget, times the root of its length
+_POLISH_STRIDE = 0.3
+_NEARLY = 0.07  # short of the goal, at most, for a round of polish
+_WINNING_STREAK = 30
+_HURRY = 5
 _SOFTNESS = 0.3
 _SHARPENING = 0.87  # smoothing is biased, so each longer try at one distance uses less
 _LEAST_GAIN = 0.5  # in mean margin; below it, the smoothed gradient is leading nowhere
@@ -50,10 +55,17 @@ class Tuned(Search):
         progress = record.round_step / record.round.steps
         # Longer rounds take shorter steps, and so average over more views.
         first_step = min(0.7, _STRIDE / math.sqrt(record.round.steps))
+        first_step *= _POLISH_STRIDE if record.round.polish else 1
         scale = min(self.budget.radius, _WIDEST_SCALE.get(self.subject.kind, math.inf))
         self.step_size = scale * first_step * (1 + math.cos(math.pi * progress)) / 2
         self.softness = self._softness()
         return list(range(self.gradient_views, self.gradient_views + self.views_per_step))
+
+    def pace(self) -> int:
+        """Once views keep winning, only the decay of the step is still worth waiting for."""
+        recent = self.record.margins[-_WINNING_STREAK:]
+        own_views = self.record.round_step * self.views_per_step >= _WINNING_STREAK
+        return _HURRY if own_views and self.far_ahead(torch.tensor(recent), 0.2) else 1
 
     def _softness(self) -> float:
         trials = self.record.trials
@@ -80,11 +92,17 @@ class Tuned(Search):
         if distance is None:
             return None
         trials = self.record.trials
-        repeats = sum(trial.knob == distance for trial in trials)
-        growth = 2**repeats * 1.2 ** (len(trials) - repeats)
-        steps = round(_FIRST_ROUND_VIEWS[self.subject.kind] * growth / self.views_per_step)
+        first_steps = _FIRST_ROUND_VIEWS[self.subject.kind] // self.views_per_step
+        polish = False
+        if not trials or trials[-1].knob != distance:
+            steps = round(first_steps * 1.2 ** len(trials))
+        else:
+            nearly = trials[-1].wins / trials[-1].views >= self.brief.goal - _NEARLY
+            polish = nearly and not self.record.round.polish
+            steps = max(first_steps, self.record.steps) // 2 if polish else 2 * self.record.steps
         # A stub of a round would only undo the one before.
-        return Round(distance, steps if self.steps_left >= 2 * steps else self.steps_left)
+        steps = steps if self.steps_left >= 1.5 * steps else self.steps_left
+        return Round(distance, steps, polish)
 
     def _whole_budget(self) -> float | None:
         return None if self.best_trial and self.best_trial.passed else self.brief.ceiling
@@ -106,11 +124,10 @@ class Tuned(Search):
 
     def _growth(self, trial: Trial) -> float:
         """The factor on the distance that should bring the margins' lower tail up to zero."""
-        quantile = NormalDist().inv_cdf
-        wanted = quantile(_within(self.brief.goal, 0.01, 0.999)) + 0.4
+        wanted = self.brief.goal_in_deviations + 0.4
         reached = trial.mean_margin / max(trial.margin_spread, 1e-6)
         if not trial.passed:  # a few hard poses make the tail longer than a Gaussian's
-            reached = min(reached, quantile((trial.wins + 0.5) / (trial.views + 1)))
+            reached = min(reached, NormalDist().inv_cdf((trial.wins + 0.5) / (trial.views + 1)))
         return math.exp(_within((wanted - reached) / 4, -1, 1))
 
     def state(self) -> dict[str, Any]:
