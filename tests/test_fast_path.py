@@ -6,9 +6,12 @@ import torch
 import toy
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
+from anyview import load_classifier
 from anyview.classifier.fast import Rewrite, speed_up
 from anyview.classifier.smoothing import SmoothedBackward
+from anyview.classifier.surrogate import Surrogate
 
 EXAMPLE = toy.picture()[None] / 255
 
@@ -79,6 +82,32 @@ def test_bfloat16_is_used_when_asked_for_and_close():
     logits[0, 0].backward()
     assert 0 < (logits - model(EXAMPLE)).norm() < 0.05 * logits.norm()
     assert images.grad.isfinite().all() and images.grad.any()
+
+
+class Checkpointed(nn.Sequential):
+    def forward(self, x):
+        return checkpoint(super().forward, x, use_reentrant=False)
+
+
+class Masked(nn.Module):
+    """An infinite entry leaves a channel with no spread to smooth by."""
+
+    def forward(self, x):
+        return x.masked_fill(torch.eye(32, dtype=torch.bool), -torch.inf).relu()
+
+
+@pytest.mark.parametrize(
+    "awkward", [Checkpointed(toy.network()), nn.Sequential(Masked(), toy.network())]
+)
+def test_a_network_that_cannot_be_smoothed_keeps_its_exact_gradient(awkward):
+    surrogate = Surrogate([load_classifier(m, input_size=32) for m in (awkward, toy.network())])
+
+    def gradient(member, softness):
+        images = EXAMPLE.clone().requires_grad_()
+        return torch.autograd.grad(surrogate(images, [softness])[member, 0, 0], images)[0]
+
+    assert torch.equal(gradient(0, 0.3), gradient(0, 0))
+    assert not torch.equal(gradient(1, 0.3), gradient(1, 0))
 
 
 def in_place(x):

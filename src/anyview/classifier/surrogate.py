@@ -3,18 +3,22 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import disable_saved_tensors_hooks
 
+from anyview import seeds
 from anyview.classifier.classifier import Classifier
-from anyview.classifier.fast import has_bfloat16, speed_up
+from anyview.classifier.fast import FastNetwork, has_bfloat16, speed_up
 from anyview.classifier.probes import probe_pictures
 from anyview.classifier.smoothing import SmoothedBackward
 from anyview.scene.flat import resize
 
 _CPU_BATCH_PIXELS = 400_000  # larger batches fall out of the cache
 _BACKWARD_BYTES_PER_PIXEL = 3000  # generous for a ResNet-50 or a ViT-B
+_PROBE_SOFTNESS = 0.3
 
 
 def largest_size(classifiers: Sequence[Classifier]) -> tuple[int, int]:
@@ -44,6 +48,32 @@ class Surrogate:
 
     def __call__(self, images: Tensor, softness: Sequence[float] = ()) -> Tensor:
         """[models, views, classes]. Models stay apart: a mean of logits is not E[log P]."""
-        smooth = any(softness)
-        with SmoothedBackward(images.new_tensor(softness)) if smooth else nullcontext():
-            return torch.stack([network(resize(images, size)) for network, size in self._members])
+        logits = []
+        for index, (network, size) in enumerate(self._members):
+            smooth = any(softness) and self._smoothable[index]
+            with SmoothedBackward(images.new_tensor(softness)) if smooth else nullcontext():
+                logits.append(network(resize(images, size)))
+        return torch.stack(logits)
+
+    @cached_property
+    def _smoothable(self) -> list[bool]:
+        return [
+            _can_be_smoothed(network, probe_pictures(1, size).to(self.device))
+            for network, size in self._members
+        ]
+
+
+@torch.enable_grad()
+def _can_be_smoothed(network: FastNetwork, example: Tensor) -> bool:
+    """Those that cannot, such as networks with checkpointing, keep their exact gradient."""
+    images = example.clone().requires_grad_()
+    try:
+        # Checkpointing works through these hooks. It would recompute without the smoothing, and
+        # might then give a wrong gradient with no error.
+        with seeds.seeded(0, example.device), disable_saved_tensors_hooks("checkpointing"):
+            with SmoothedBackward(example.new_tensor([_PROBE_SOFTNESS])):
+                logits = network(images)
+            (gradient,) = torch.autograd.grad((logits[:, 0] - logits[:, -1]).sum(), images)
+    except Exception:  # a user's model may fail in any way
+        return False
+    return bool(gradient.isfinite().all())
