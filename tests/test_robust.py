@@ -15,7 +15,7 @@ from scipy import ndimage, stats
 from skimage import color
 
 import anyview
-from anyview import InputError
+from anyview import InputError, colour
 from anyview.evaluation.shares import wilson
 from anyview.geometry.baseball import baseball
 from anyview.scene import Affine, Noise, Scene
@@ -157,6 +157,35 @@ def test_ctrl_c_keeps_the_best_so_far_and_resumes_exactly(model, tmp_path, recip
     assert not {"checkpoint.pt", "interrupted.json"} & {file.name for file in tmp_path.iterdir()}
 
 
+@pytest.mark.parametrize("phase", ["evaluating", "saving"])
+def test_ctrl_c_after_the_search_keeps_its_result(model, tmp_path, phase):
+    presses = [signal.SIGINT]
+
+    def press_ctrl_c(now):
+        if now.phase == phase and presses:
+            signal.raise_signal(presses.pop())
+
+    partial = run(model, out=tmp_path, max_views=10, progress=press_ctrl_c)
+    assert partial.interrupted and (tmp_path / "adversarial.png").exists()
+    assert not (tmp_path / "result.json").exists()
+    resumed = run(model, out=tmp_path, max_views=10)
+    assert not resumed.interrupted and torch.equal(resumed.adversarial, partial.adversarial)
+    assert resumed.summary["trials"] == partial.summary["trials"]
+
+
+def test_evaluating_in_inference_mode_leaves_later_runs_working(model):
+    result = run(model, max_views=2)
+    colour._matrix.cache_clear()
+    with torch.inference_mode():
+        anyview.evaluate(result)
+    assert run(model, max_views=2, recipe="paper").delta_e > 0
+
+
+def test_a_target_that_the_original_already_shows_is_pointed_out(model):
+    [true] = run(model, max_views=2).summary["true"]
+    assert "also the target" in repr(run(model, target=true["index"], max_views=2))
+
+
 def test_a_folder_shows_its_own_run_again_and_refuses_others(model, tmp_path):
     first = run(model, out=tmp_path, max_views=10)
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
@@ -170,8 +199,9 @@ def test_a_folder_shows_its_own_run_again_and_refuses_others(model, tmp_path):
     assert before == {file: file.read_bytes() for file in tmp_path.iterdir()}
 
 
-def test_a_users_own_file_is_not_overwritten(model, tmp_path):
-    (tmp_path / "original.png").write_bytes(b"precious")
+@pytest.mark.parametrize("name", ["original.png", "checkpoint.pt", "views.jpg"])
+def test_a_users_own_file_is_not_overwritten(model, tmp_path, name):
+    (tmp_path / name).write_bytes(b"precious")
     with pytest.raises(InputError, match="would be overwritten"):
         run(model, out=tmp_path)
 
@@ -194,6 +224,12 @@ def test_a_shortfall_is_explained(options, cause):
     result = run(network, max_views=200, **options)
     assert not result.reached and result.shortfall["cause"] == cause
     assert result.shortfall["explanation"] in repr(result)
+
+
+def test_a_budget_that_was_not_spent_is_not_blamed(model):
+    result = run(model, recipe="paper", max_views=40)
+    assert result.delta_e < 4 and result.shortfall["cause"] == "views"
+    assert "Try --budget" not in result.shortfall["explanation"]
 
 
 @pytest.mark.parametrize("size", [(20, 20), (40, 56), (300, 200)])
@@ -258,7 +294,7 @@ def test_an_object_run_can_be_reopened_and_gives_the_same_figures(model, tmp_pat
         ({"eval_views": 2.5}, "--eval-views"),
         ({"true": "1-3"}, "also a --true"),
         ({"target": None, "true": "0-5"}, "every class"),
-        ({"scene": "paper-3d"}, "not for images"),
+        ({"scene": "paper-3d"}, "does not suit this image"),
         ({"recipe": "best"}, "--recipe"),
         ({"image": torch.randn(3, 32, 32)}, r"\[0, 1\]"),
         ({"image": torch.rand(2, 3, 32, 32)}, "one picture"),

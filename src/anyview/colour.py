@@ -29,6 +29,7 @@ _LINEAR_KNEE = _SRGB_KNEE / 12.92
 
 
 @functools.cache
+@torch.inference_mode(False)  # the cached tensor may later meet a gradient
 def _matrix(name: str, dtype: torch.dtype, device: torch.device) -> Tensor:
     return _MATRICES[name].to(dtype).to(device)
 

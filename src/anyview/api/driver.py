@@ -6,7 +6,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,10 +79,13 @@ def run(job: Job, out: Destination, watch: Watcher) -> Result:
     if folder and folder.holds(job.identity) and folder.finished:
         return Result.load(folder.path, job.models.device)
     attempt = Attempt.begin(job, folder, watch)
-    interrupted = optimise_until_one_ends([attempt], watch)
-    if interrupted and not folder:
+    if not optimise_until_one_ends([attempt], watch):
+        # The evaluation can take as long as the search, so Ctrl-C there keeps the result too.
+        with suppress(KeyboardInterrupt):
+            return attempt.finish(watch)
+    if not folder:
         warnings.warn("Interrupted: this is only the best result so far.", stacklevel=3)
-    return attempt.finish(watch, interrupted)
+    return attempt.finish(watch, interrupted=True)
 
 
 def optimise_until_one_ends(

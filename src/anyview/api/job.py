@@ -112,7 +112,7 @@ class Job:
         with seeds.seeded(settings.seed, models.device):
             if interrupted:
                 views = min(views, _INTERRUPTED_EVAL_VIEWS)
-                if search.record.round_step:
+                if search.record.round_step and not search.finished:
                     search.judge(thoroughly=False)
             advance = counter(watch, "evaluating", views * len(models.classifiers))
             exhibit, distance = exhibit_within(

@@ -58,4 +58,9 @@ def assess(
             f"The true class was assumed to be {summary['true'][0]['name']}, the original's "
             "commonest prediction. Set it with --true."
         )
+        if classes.target in classes.true:
+            summary["notes"].append(
+                "That is also the target, so the same views count towards both adversariality "
+                "and accuracy, and reaching the goal shows no weakness in the model."
+            )
     return summary, seen[hardest].samples

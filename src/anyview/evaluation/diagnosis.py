@@ -16,6 +16,8 @@ _PROBE_VIEWS = 24
 _TELLING_DISTANCE = 3.0  # a change this large moves any ordinary model's output
 _UNRECOGNISABLE = 0.35  # correlation between a view and its geometry alone
 _FEW_VIEWS = 200
+_SPENT = 0.7  # of the budget; a run that uses less was not held back by it
+_ROUNDING = 0.5  # the delta_e that 8 bits can leave unspent
 _NO_PROOF = "Falling short does not show that the model is robust."
 
 
@@ -40,12 +42,14 @@ def diagnose(
             f"After {views} gradient views the patch is not strong enough. Allow more --max-views, "
             "a larger --area or less --rotation.",
         )
-    larger = f"Try --budget {max(1.5 * distance, 1):.2g}"
+    allowed = summary["settings"]["budget"] or distance
+    unspent = distance < _SPENT * allowed and allowed - distance > _ROUNDING
+    larger = f"Try --budget {max(1.5 * allowed, 1):.3g}"
     if summary["adversariality_interval"][1] >= wanted and success >= 0.9 * wanted:
         return _shortfall(
             "budget",
             "The gap to the goal is within sampling error: at most, the budget is a little tight. "
-            f"Try --budget {1.15 * distance:.2g}, or more --eval-views.",
+            f"Try --budget {1.15 * allowed:.3g}, or more --eval-views.",
         )
 
     factor = min(max(2, _TELLING_DISTANCE / max(distance, 1e-3)), 50)
@@ -53,7 +57,8 @@ def diagnose(
     seed = summary["settings"]["seed"]
     before, *after, resemblance = _probe(subject, [row, amplified], surrogate, goal, seed)
     amplified_success = (after[1] > 0).float().mean().item()
-    if amplified_success - success >= 0.7 * (wanted - success) and distance < 0.9 * ceiling:
+    stronger_wins = amplified_success - success >= 0.7 * (wanted - success)
+    if stronger_wins and distance < 0.9 * ceiling and not unspent:
         return _shortfall(
             "budget",
             f"The budget looks too tight: the same change made {factor:.2g} times as strong wins "
@@ -77,11 +82,17 @@ def diagnose(
             "no nearer the goal, so the model's gradient misleads. Optimise against a similar "
             "model with a plain gradient, then evaluate on this one.",
         )
-    if distance >= 0.9 * ceiling:
+    if distance >= 0.9 * ceiling and views >= _FEW_VIEWS:
         return _shortfall(
             "scene",
             f"The scene looks too broad: even delta_e {distance:.1f} is not enough. Narrow its "
             "ranges with --scene, or allow more --max-views.",
+        )
+    if unspent:
+        return _shortfall(
+            "views",
+            f"After {views} gradient views the optimiser has used only delta_e {distance:.2f} of "
+            f"--budget {allowed:g}, so a larger one will not help. Allow more --max-views.",
         )
     if views < _FEW_VIEWS:
         return _shortfall(

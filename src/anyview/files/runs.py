@@ -16,7 +16,10 @@ from anyview.errors import InputError
 FORMAT = 1
 SETTINGS = "settings.json"
 RESULT = "result.json"
-_RESULT_FILES = ("result.json", "results.csv", "report.html", "original.*", "adversarial.*")
+_RESULT_FILES = (
+    *("result.json", "interrupted.json", "results.csv", "report.html", "checkpoint.pt"),
+    *("original.*", "adversarial.*", "views.jpg", "scoring-photos.npz"),
+)
 
 
 class CannotWrite(InputError):

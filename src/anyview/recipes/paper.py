@@ -1,4 +1,4 @@
-"""The optimiser of Athalye et al.: projected gradient descent on a Lagrangian, with exact gradients.
+"""The optimiser of Athalye et al.: projected descent on a Lagrangian, with exact gradients.
 
 The paper gives no learning rate and no range for lambda. Here the first gradient sets the rate,
 and lambda is bisected over a few rounds.
