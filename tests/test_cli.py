@@ -82,6 +82,8 @@ def test_demo_writes_to_runs_demo(anyview):
         (["image", "my photo.png", *TOY, "--mean", "red"], "--mean"),
         (["image", "my photo.png", *TOY, "--out", "toy_model.py"], "--out"),
         (["evaluate", "."], "result.json"),
+        (["evaluate", "long" * 80], "longlong"),
+        (["image", "my photo.png", *TOY, "--out", "long" * 80], "longlong"),
     ],
 )
 def test_bad_input_is_one_message_and_status_2(anyview, arguments, named):

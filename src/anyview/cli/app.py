@@ -33,3 +33,9 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         print(f"anyview: {error}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:  # even asking whether a path exists fails in a closed folder
+        if error.filename is None:
+            raise
+        message = f"Cannot use {error.filename}: {error.strerror}. Check the path."
+        print(f"anyview: {message}", file=sys.stderr)
+        sys.exit(2)
