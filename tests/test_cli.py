@@ -40,6 +40,14 @@ def test_help_does_not_load_torch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["demo", "image", "object", "patch", "attack", "evaluate", "print", "photos", "study"],
+)
+def test_every_command_is_there(anyview, command):
+    assert anyview(command, "--help")[0] == 0
+
+
 def test_image_then_evaluate_from_another_folder(anyview, monkeypatch, tmp_path):
     status, out, _ = anyview("image", "my photo.png", "--target", "CLASS 2", *TOY, *QUICK)
     [run] = Path("runs").resolve().iterdir()

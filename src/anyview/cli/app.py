@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from anyview.cli import patch, printing, robust, study
+from anyview.cli import attack, patch, printing, robust, study
 from anyview.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command()(robust.demo)
 app.command()(robust.image)
 app.command("object")(robust.object_)
 app.command()(patch.patch)
+app.command()(attack.attack)
 app.command()(robust.evaluate)
 app.command("print")(printing.print_)
 app.command()(printing.photos)
