@@ -51,6 +51,11 @@ def cosine(first, second):
     return float(functional.cosine_similarity(first.flatten(), second.flatten(), dim=0))
 
 
+def by_hand(logits):
+    powers = (logits - logits.amax(1, keepdim=True)).exp()
+    return powers / powers.sum(1, keepdim=True)
+
+
 def test_an_ordinary_model_is_left_as_it_is():
     plain = network()
     classifier = load(plain)
@@ -71,6 +76,9 @@ def test_an_ordinary_model_is_left_as_it_is():
         lambda z: z.sigmoid(),
         lambda z: functional.log_softmax(z, dim=-1),
         lambda z: z.exp() / z.exp().sum(1, keepdim=True),
+        lambda z: by_hand(z * 1000),
+        lambda z: torch.ops.aten.softmax.int(z * 1000, 1),
+        lambda z: {"pred": z.argmax(1), "prob": z.softmax(1)},
         lambda z: z * 1000,
         lambda z: z / 1000,
         lambda z: {"probs": nn.Softmax(dim=1)(z * 1000)},
@@ -90,6 +98,53 @@ def test_any_output_gives_the_plain_classes_and_a_plain_sized_gradient(finish):
     got, wanted = margin_gradient(copy.deepcopy(classifier.module)), margin_gradient(plain)
     assert cosine(got, wanted) > 0.999
     assert 0.2 < got.norm() / wanted.norm() < 10
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_a_saturated_softmax_in_torchscript_keeps_its_gradient():
+    plain, sharp = network(), network()
+    for weight in sharp[-1].parameters():
+        weight.data *= 1000
+    classifier = load(torch.jit.trace(sharp.append(nn.Softmax(1)), IMAGES))
+    for _ in range(4):  # TorchScript rewrites its graph after a few calls
+        assert cosine(margin_gradient(classifier.module), margin_gradient(plain)) > 0.999
+
+
+def test_saturation_that_cannot_be_undone_is_noted():
+    plain = network()
+    classifier = load(lambda x: ((1000 * plain(x)).softmax(1) + (900 * plain(x)).softmax(1)) / 2)
+    assert any("more robust than it is" in note for note in classifier.notes)
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda features, z: (features, z),
+        lambda features, z: (z, features),
+        lambda features, z: {"embedding": features, "classes": z},
+        lambda features, z: (features.squeeze(), z.squeeze()),
+        lambda features, z: (features, z[..., None, None]),
+    ],
+)
+@pytest.mark.parametrize("classes", [1, 5, 200])
+def test_features_are_not_mistaken_for_class_scores(pack, classes):
+    plain = network(classes)
+    classifier = load(lambda x: pack(plain[:-1](x), plain(x)))
+    assert len(classifier.labels) == max(2, classes)
+    assert classifier.logits(IMAGES[:1]).shape == (1, max(2, classes))
+    assert f"the one {classes} wide" in classifier.notes[0]
+
+
+def test_labels_choose_between_two_heads():
+    plain = network()
+    classifier = load(lambda x: (plain(x)[:, :3], plain(x)), labels=list("abcde"))
+    torch.testing.assert_close(classifier.logits(IMAGES), plain(IMAGES))
+
+
+def test_class_indices_are_not_read_as_one_logit():
+    plain = network()
+    with pytest.raises(InputError, match="class indices, which have no gradient"):
+        load(lambda x: plain(x).argmax(1))
 
 
 def test_a_softmax_that_is_not_the_last_word_is_not_mistaken_for_it():

@@ -1,7 +1,7 @@
 """The module inside a Classifier: preprocessing, the model, and its output read as logits."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import torch
@@ -28,6 +28,8 @@ class Network(nn.Module):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(-1, 1, 1))
         self.grey = False
         self.needs_contiguous = False
+        self.scripted = any(isinstance(layer, torch.jit.ScriptModule) for layer in model.modules())
+        self.width = 0  # of the class scores, if other outputs could be mistaken for them
         self.output = Output.LOGITS
         self.scale = 1.0
 
@@ -42,12 +44,15 @@ class Network(nn.Module):
 
     def scores(self, images: Tensor) -> Tensor:
         """The model's own numbers, as [N, C]."""
-        return _rows(self._run(images), images)
+        return _rows(self._own_scores(images), images)
 
     def scores_and_logits(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         """Also what went into the final softmax or sigmoid, if the model ends in one."""
-        with BeforeSquash() as watcher:
-            scores = self._run(images)
+        with (
+            BeforeSquash() as watcher,
+            watcher.inside_scripts() if self.scripted else nullcontext(),
+        ):
+            scores = self._own_scores(images)
         logits = watcher.logits_behind(scores)
         scores = _rows(scores, images)
         return scores, None if logits is None else _rows(logits.reshape(scores.shape), images)
@@ -58,13 +63,17 @@ class Network(nn.Module):
         # Always a new tensor, so a model that works in place cannot harm the caller's images.
         return (images - self.mean) / self.std
 
-    def _run(self, images: Tensor) -> Tensor:
+    def _own_scores(self, images: Tensor) -> Tensor:
+        return outputs.unwrap(self.run(images), len(images) * self.width)
+
+    def run(self, images: Tensor) -> Any:
+        """Whatever the model returns."""
         inputs = self.model_inputs(images)
         with ExitStack() as stack:
             if self.needs_contiguous:
                 inputs = inputs.contiguous()
                 stack.enter_context(_ViewAsReshape())
-            return outputs.unwrap(self.model(inputs))
+            return self.model(inputs)
 
 
 def _rows(scores: Tensor, images: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from anyview import seeds
 from anyview.classifier.classifier import Classifier, checksum, plain_float32
 from anyview.classifier.labels import IMAGENET_CLASSES, Labels
 from anyview.classifier.network import Network
-from anyview.classifier.outputs import Output
+from anyview.classifier.outputs import LEAST_PROBABILITY, Output, candidates
 from anyview.classifier.private import PrivateCall, freeze, reachable, unwrapped
 from anyview.classifier.probes import (
     describe,
@@ -56,7 +56,7 @@ def prepare(source: Source, size: tuple[int, int], device: torch.device) -> Clas
         network.to(device).eval()
         with plain_float32(device):
             untouched = random_state(device)
-            scores, logits = _first_run(network, pictures, source.name, notes)
+            scores, logits = _first_run(network, pictures, source, notes)
             draws = random_state(device) != untouched
             stochastic = _probe_repeats(network, pictures, scores, draws)
             _read_output(network, pictures, scores, logits, notes)
@@ -105,13 +105,15 @@ def _depends_on_mode(layer: nn.Module) -> bool:
 
 
 def _first_run(
-    network: Network, pictures: Tensor, name: str, notes: list[str]
+    network: Network, pictures: Tensor, source: Source, notes: list[str]
 ) -> tuple[Tensor, Tensor | None]:
     """Run the model on colour pictures or, if it refuses those, on grey ones."""
-    model, errors = network.model, []
+    model, name, errors = network.model, source.name, []
     for network.grey in (False, True):
         try:
             with model.discovering(network) if isinstance(model, PrivateCall) else nullcontext():
+                if not source.from_library:
+                    _choose_output(network, pictures, source.labels, notes)
                 scores, logits = network.scores_and_logits(pictures)
             break
         except Exception as error:
@@ -131,6 +133,25 @@ def _first_run(
             f"--model {name} gives NaN or infinite outputs. Check its weights, --mean and --std."
         )
     return scores, logits
+
+
+def _choose_output(
+    network: Network, pictures: Tensor, labels: Labels | None, notes: list[str]
+) -> None:
+    """Tell class scores from the features that many models return with them, in either order."""
+    found = candidates(network.run(pictures))
+    rows = [scores for scores in found if scores.shape[:1] == pictures.shape[:1]]
+    widths = list(dict.fromkeys(scores[0].numel() for scores in rows))
+    if len(widths) < 2:
+        return
+    weights = [weight for weight in network.model.parameters() if weight.ndim == 2]
+    features = {weight.shape[1] for weight in weights}  # what some linear layer takes in
+    named = len(labels or ())
+    network.width = min(widths, key=lambda width: (width != named, width in features))
+    notes.append(
+        f"The model returns outputs {' and '.join(map(str, widths))} wide; the one {network.width} "
+        "wide is taken for its class scores. To choose another, give --labels of that length."
+    )
 
 
 def _probe_repeats(network: Network, pictures: Tensor, scores: Tensor, draws: bool) -> bool:
@@ -162,6 +183,11 @@ def _read_output(
     elif _are_probabilities(network, pictures, scores):
         network.output = Output.PROBABILITIES
         notes.append("The model returns probabilities; their logarithms are used as logits.")
+        if (scores < LEAST_PROBABILITY).any() or (single and (scores == 1).any()):
+            notes.append(
+                "Some of those probabilities are rounded to 0 or 1 and have no gradient, so the "
+                "model may look more robust than it is. Make it return logits."
+            )
     if single:
         threshold = "logit is above 0" if network.output is Output.LOGITS else "output is above 0.5"
         notes.append(f"The model has one output, read as class 1 where the {threshold}, else 0.")
@@ -177,7 +203,7 @@ def _are_probabilities(network: Network, pictures: Tensor, scores: Tensor) -> bo
 
 def _rescale(network: Network, logits: Tensor, notes: list[str]) -> None:
     if network.output is Output.PROBABILITIES:
-        logits = (logits + 1e-30).log()
+        logits = (logits + LEAST_PROBABILITY).log()
     if logits.shape[1] == 1:
         leads = logits.abs().flatten()
     else:
