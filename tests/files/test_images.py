@@ -202,3 +202,11 @@ def test_damage_gives_a_picture_or_an_input_error(file_format):
         else:
             assert (image.dtype, len(image)) == (torch.uint8, 3)
     assert refused >= 25
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white"), [("float32", 255), ("float32", -3), ("int32", 255), ("int32", 2**31 - 1)]
+)
+def test_levels_with_no_known_white_are_refused_and_not_left_blank(dtype, white):
+    with pytest.raises(InputError, match="which is white"):
+        read_image(saved(np.linspace(0, white, 16).reshape(4, 4).astype(dtype), "TIFF"))

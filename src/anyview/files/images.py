@@ -110,6 +110,7 @@ def _load(source: ImageSource, name: str, *, upright: bool) -> Image.Image:
                     f"{MAX_PIXELS // 10**6} megapixels. Resize it."
                 )
             image.load()
+            _require_known_white(image, name)
             return ImageOps.exif_transpose(image) if upright else image
     except InputError:
         raise
@@ -123,6 +124,19 @@ def _load(source: ImageSource, name: str, *, upright: bool) -> Image.Image:
         raise InputError(
             f"{name} is damaged or incomplete ({str(error).strip()}). Copy or export it again."
         ) from error
+
+
+def _require_known_white(image: Image.Image, name: str) -> None:
+    """32-bit levels can have any scale, and the wrong one gives a blank picture."""
+    if image.mode not in ("I", "F") or image.format == "PPM":
+        return
+    levels = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
+    low, high = levels.min(), levels.max()
+    if not (low > -1 and high <= 2 if image.mode == "F" else low >= 0 and 255 < high <= 65535):
+        raise InputError(
+            f"{name} has levels from {low:g} to {high:g}, and does not say which is white. "
+            "Export it with 8 or 16 unsigned bits, or as floats from 0 to 1."
+        )
 
 
 def _split_alpha(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
