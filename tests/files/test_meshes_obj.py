@@ -214,3 +214,10 @@ def test_concave_polygons_are_covered_exactly_once(tmp_path, outline_of):
     for span, (_, normal, shoelace) in zip(spans, expected, strict=True):
         assert (span @ normal).min() > -1e-9
         assert (span @ normal).sum() == pytest.approx(shoelace)
+
+
+def test_a_material_with_no_library_is_not_grey_in_silence(tmp_path, caplog):
+    path = tmp_path / "bare.obj"
+    path.write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nusemtl oak\nf 1 2 3\n")
+    read_mesh(path)
+    assert "'oak' has no colour" in caplog.text

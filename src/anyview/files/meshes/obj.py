@@ -86,7 +86,12 @@ def _look_up(
             return material
     if obj.material_names == [""] and len(library) == 1:  # scanners often leave out `usemtl`
         return next(iter(library.values()))
-    if name.casefold() in _NO_MATERIAL or not obj.libraries:
+    if name.casefold() in _NO_MATERIAL:
+        return MtlMaterial(source.mesh)
+    if not obj.libraries:
+        logging.getLogger(__name__).warning(
+            "%s: names no MTL file, so its material '%s' has no colour.", source.mesh.name, name
+        )
         return MtlMaterial(source.mesh)
     raise InputError(
         f"uses the material '{name}', which is not in {', '.join(obj.libraries)}. "
