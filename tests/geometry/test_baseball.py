@@ -6,7 +6,7 @@ import trimesh
 
 from anyview.geometry.atlas import with_atlas
 from anyview.geometry.baseball import baseball
-from anyview.geometry.shade import surface_colour
+from anyview.geometry.shade import Shader
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def test_it_is_a_closed_outward_sphere_of_regulation_size(ball):
 
 def test_faces_agree_on_the_colour_of_the_vertices_they_share(ball):
     face = torch.arange(len(ball.faces)).repeat_interleave(3)
-    colour = surface_colour(ball, face, torch.eye(3).repeat(len(ball.faces), 1))
+    colour = Shader(ball, "cpu")(face, torch.eye(3).repeat(1, len(ball.faces))).T
     vertex = ball.faces.flatten()
     one_face_says = torch.zeros(len(ball.vertices), 3).index_copy(0, vertex, colour)
     assert (colour - one_face_says[vertex]).abs().max() < 0.15

@@ -5,9 +5,13 @@ import torch
 from render_shapes import square, with_material
 
 from anyview.geometry.mesh import Material
-from anyview.geometry.shade import surface_colour
+from anyview.geometry.shade import Shader
 
 RAMP = torch.tensor([0, 100, 200, 240], dtype=torch.uint8).expand(3, 1, 4)
+
+
+def surface_colour(mesh, face, barycentric):
+    return Shader(mesh, "cpu")(face, barycentric.T.contiguous()).T
 
 
 @pytest.mark.parametrize("axis", [0, 1])

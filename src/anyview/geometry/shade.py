@@ -9,14 +9,6 @@ from anyview.geometry.mesh import Material, Mesh
 from anyview.geometry.raster import by_corner, interpolate, look_up
 
 
-def surface_colour(mesh: Mesh, face: Tensor, barycentric: Tensor) -> Tensor:
-    """sRGB [N, 3] at the points `barycentric` [N, 3] of the faces `face` [N].
-
-    For many calls on one mesh, a `Shader` prepares the textures only once.
-    """
-    return Shader(mesh, face.device)(face, barycentric.T.contiguous()).T
-
-
 class Shader:
     def __init__(self, mesh: Mesh, device: torch.device | str) -> None:
         self._uv = by_corner(mesh.uv).to(device)
