@@ -163,6 +163,8 @@ def test_a_max_pool_shares_its_gradient_by_softmax(pool):
     window = pool.kernel_size, pool.stride, pool.padding, pool.ceil_mode
     soft_maximum = width * functional.avg_pool2d((x.requires_grad_() / width).exp(), *window).log()
     torch.testing.assert_close(derivative, torch.autograd.grad(soft_maximum.sum(), x)[0])
+    _, mixed = respond(pool, x.detach().repeat(2, 1, 1, 1), [0.5, 0.0])
+    torch.testing.assert_close(mixed[1:], torch.autograd.grad(pool(x).sum(), x)[0])
 
 
 def test_attention_passes_less_gradient_to_queries_and_keys_only():

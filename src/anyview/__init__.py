@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 from anyview.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from anyview.api.attack import AttackResult as AttackResult
-    from anyview.api.attack import attack as attack
     from anyview.api.calibration import calibrate as calibrate
     from anyview.api.calibration import colour_chart as colour_chart
     from anyview.api.evaluate import evaluate as evaluate
@@ -20,16 +18,18 @@ if TYPE_CHECKING:
     from anyview.api.robust import robust_object as robust_object
     from anyview.files.models import load_classifier as load_classifier
     from anyview.scene import Scene as Scene
+    from anyview.studies.attack import AttackResult as AttackResult
+    from anyview.studies.attack import attack as attack
     from anyview.studies.study import Study as Study
     from anyview.studies.study import study as study
 
 # Imported on first use, because torch takes seconds to load and --help must not wait for it.
 _HOMES = {
-    "AttackResult": "api.attack",
+    "AttackResult": "studies.attack",
     "Result": "api.result",
     "Scene": "scene",
     "Study": "studies.study",
-    "attack": "api.attack",
+    "attack": "studies.attack",
     "calibrate": "api.calibration",
     "colour_chart": "api.calibration",
     "demo": "api.robust",

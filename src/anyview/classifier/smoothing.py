@@ -87,6 +87,7 @@ class SmoothedBackward(TorchFunctionMode):
     def __init__(self, softness: Tensor) -> None:
         super().__init__()
         self._softness = softness
+        self._some_exact = not softness.all()
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -121,7 +122,12 @@ class SmoothedBackward(TorchFunctionMode):
         weights = torch.addcdiv(-mean / width, values, width)
         weights = weights.clamp_(-_LARGEST_EXPONENT, _LARGEST_EXPONENT).exp_()
         pooled = functional.max_pool2d(values, *window, 1, ceil_mode)
-        return _SoftMaxPool.apply(x, pooled, weights, (*window, ceil_mode))
+        soft = _SoftMaxPool.apply(x, pooled, weights, (*window, ceil_mode))
+        if self._some_exact:  # the clamp keeps a softmax of no width from being a maximum
+            return soft.where(
+                self._softness_of(x) > 0, functional.max_pool2d(x, *window, 1, ceil_mode)
+            )
+        return soft
 
     def _damped(self, query_or_key: Tensor) -> Tensor:
         """Where attention goes changes from view to view, so pass less gradient that way."""

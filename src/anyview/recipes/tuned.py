@@ -26,7 +26,6 @@ _POLISH_STRIDE = 0.3
 _NEARLY = 0.07  # short of the goal, at most, for a round of polish
 _WINNING_STREAK = 30
 _HURRY = 5
-_SOFTNESS = 0.3
 _SHARPENING = 0.87  # smoothing is biased, so each longer try at one distance uses less
 _LEAST_GAIN = 0.5  # in mean margin; below it, the smoothed gradient is leading nowhere
 
@@ -35,6 +34,7 @@ class Tuned(Search):
     budget: LabBall
     step: Steepest
     confidence = 3.0
+    first_softness = 0.3
 
     def __init__(self, subject: Subject, surrogate: Surrogate, goal: Goal, brief: Brief) -> None:
         super().__init__(subject, surrogate, goal, brief)
@@ -73,7 +73,8 @@ class Tuned(Search):
             stalled = trials[-1].mean_margin < self.original_margin + _LEAST_GAIN
             if stalled:
                 return 0.0
-        return _SOFTNESS * _SHARPENING ** sum(t.knob == self.record.round.knob for t in trials)
+        repeats = sum(trial.knob == self.record.round.knob for trial in trials)
+        return self.first_softness * _SHARPENING**repeats
 
     def candidate(self) -> Tensor:
         self._measure_visible_share()
