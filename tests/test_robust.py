@@ -211,12 +211,38 @@ class Misleading(torch.nn.Module):
         return 2 * x.detach() - x
 
 
+class Gamma(torch.nn.Module):
+    """The identity, with no finite gradient once any value is as low as `floor`."""
+
+    def __init__(self, floor):
+        super().__init__()
+        self.floor = floor
+
+    def forward(self, x):
+        return x + 0 * (x * (x.amin() > self.floor)).sqrt()
+
+
+def test_a_root_at_black_does_not_stop_the_attack():
+    shrinking = Scene(Affine(scale=0.95))
+    plain, rooted = (
+        run(torch.nn.Sequential(*first, toy.network()), scene=shrinking, max_views=20)
+        for first in ([], [Gamma(0)])
+    )
+    torch.testing.assert_close(rooted.adversarial, plain.adversarial, atol=2 / 255, rtol=0)
+
+
+def test_the_result_is_never_worse_than_the_original():
+    result = run(torch.nn.Sequential(Misleading(), toy.network()), max_views=60)
+    assert result.delta_e == 0 and result.shortfall["cause"] == "gradient"
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"budget": 0.5}, "budget"),
         ({"scene": Scene(Affine(), Noise(sigma=(1, 2)))}, "scene"),
         ({"wrap": Misleading(), "budget": 3}, "gradient"),
+        ({"wrap": Gamma(0.01)}, "gradient"),
     ],
 )
 def test_a_shortfall_is_explained(options, cause):

@@ -12,6 +12,8 @@ from anyview.goal import Goal
 from anyview.scene import View
 from anyview.step import Step
 
+_ALMOST_BLACK = 1e-8  # a root or a norm in a model has no gradient at exactly zero
+
 
 class Task(ABC):
     """Jobs of one shape that step together: one EOT run, or a whole I-FGSM batch."""
@@ -23,6 +25,7 @@ class Task(ABC):
     delta: Tensor  # [jobs, 3, H, W]
     softness: float = 0.0  # of the backward pass; 0 is the exact gradient
     finished: bool = False
+    spoilt_steps: Tensor | int = 0  # those whose gradient was not finite
 
     @abstractmethod
     def draw(self) -> View:
@@ -61,6 +64,7 @@ def descend(surrogate: Surrogate, tasks: Sequence[Task]) -> None:
     task_margins = margins.split([len(images) for images in shown])
     with torch.no_grad():
         for task, gradient, margin in zip(tasks, gradients, task_margins, strict=True):
+            task.spoilt_steps = task.spoilt_steps + ~gradient.sum().isfinite()
             gradient = gradient.nan_to_num_(0, 0, 0)
             moved = torch.add(task.delta, task.step(gradient), alpha=task.step_size)
             task.delta = task.budget.project(moved)
@@ -71,10 +75,11 @@ def _through_classifier(
     surrogate: Surrogate, images: Tensor, goal: Goal, softness: list[float]
 ) -> tuple[Tensor, Tensor]:
     """Each view's loss gradient and margin, in batches that bound the memory."""
-    gradients, margins = [], []
+    gradients: list[Tensor] = []
+    margins = []
     for start in range(0, len(images), surrogate.batch_size):
         rows = slice(start, start + surrogate.batch_size)
-        batch = images[rows].detach().requires_grad_()
+        batch = images[rows].detach().clamp(min=_ALMOST_BLACK).requires_grad_()
         logits = surrogate(batch, softness[rows])
         gradients += torch.autograd.grad(goal[rows].loss(logits).mean(0).sum(), batch)
         margins.append(goal[rows].margin(logits.detach()).amin(0))

@@ -116,7 +116,7 @@ class Job:
                     search.judge(thoroughly=False)
             advance = counter(watch, "evaluating", views * len(models.classifiers))
             exhibit, distance = exhibit_within(
-                search.subject, search.best, self._limit, self._floor, settings.seed
+                search.subject, search.outcome, self._limit, self._floor, settings.seed
             )
             figures, samples = assess(
                 exhibit,
@@ -129,14 +129,7 @@ class Job:
             )
             summary = self._summary(figures, distance, interrupted)
             if not summary["reached"] and not interrupted:
-                summary["shortfall"] = diagnose(
-                    summary,
-                    search.subject,
-                    search.best,
-                    models.surrogate,
-                    search.goal,
-                    settings.ceiling,
-                )
+                summary["shortfall"] = diagnose(summary, search, settings.ceiling)
         return Result(
             summary, exhibit, samples, self.identity, models.sources, settings.scene, models
         )

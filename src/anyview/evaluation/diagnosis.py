@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from anyview.classifier.surrogate import Surrogate
-from anyview.goal import Goal
+from anyview.recipes.rounds import Search
 from anyview.scene import PoseStream
-from anyview.subject.base import Subject
 
 _PROBE_VIEWS = 24
 _TELLING_DISTANCE = 3.0  # a change this large moves any ordinary model's output
@@ -25,17 +23,17 @@ def _shortfall(cause: str, explanation: str) -> dict[str, str]:
     return {"cause": cause, "explanation": f"{explanation} {_NO_PROOF}"}
 
 
-def diagnose(
-    summary: Mapping[str, Any],
-    subject: Subject,
-    row: Tensor,
-    surrogate: Surrogate,
-    goal: Goal,
-    ceiling: float,
-) -> dict[str, str]:
+def diagnose(summary: Mapping[str, Any], search: Search, ceiling: float) -> dict[str, str]:
     """`cause` is budget, scene (the paper's two failure modes), views or gradient."""
     distance, success = summary["delta_e"], summary["adversariality"]
     wanted, views = summary["settings"]["goal"], summary["gradient_views"]
+    subject, row = search.subject, search.best
+    if (spoilt := int(search.spoilt_steps) / search.record.steps) > 0.1:
+        return _shortfall(
+            "gradient",
+            f"The attack itself looks broken: the model's gradient was NaN or infinite on "
+            f"{spoilt:.0%} of steps. Look in it for a root, a logarithm or a division near zero.",
+        )
     if subject.kind == "patch" and summary["settings"]["budget"] >= ceiling:
         return _shortfall(
             "views" if views < _FEW_VIEWS else "scene",
@@ -55,7 +53,7 @@ def diagnose(
     factor = min(max(2, _TELLING_DISTANCE / max(distance, 1e-3)), 50)
     amplified = (subject.original + factor * (row - subject.original)).clamp(0, 1)
     seed = summary["settings"]["seed"]
-    before, *after, resemblance = _probe(subject, [row, amplified], surrogate, goal, seed)
+    before, *after, resemblance = _probe(search, [row, amplified], seed)
     amplified_success = (after[1] > 0).float().mean().item()
     stronger_wins = amplified_success - success >= 0.7 * (wanted - success)
     if stronger_wins and distance < 0.9 * ceiling and not unspent:
@@ -108,11 +106,9 @@ def diagnose(
 
 
 @torch.no_grad()
-def _probe(
-    subject: Subject, rows: list[Tensor], surrogate: Surrogate, goal: Goal, seed: int
-) -> list[Tensor]:
+def _probe(search: Search, rows: list[Tensor], seed: int) -> list[Tensor]:
     """For each view: the original's margin, each row's, and how much of the subject shows."""
-    results = []
+    subject, surrogate, goal, results = search.subject, search.surrogate, search.goal, []
     for poses in PoseStream(subject.scene, seed, "probe").batches(_PROBE_VIEWS, 4):
         view = subject.view(poses)
         frame = view.frame(subject.original)

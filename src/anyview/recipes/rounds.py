@@ -193,8 +193,20 @@ class Search(Task):
         clear = mean > (self.brief.goal_in_deviations + spare) * spread
         return bool(clear and margins.min() > max(spare - 0.4, 0) * spread)
 
+    def gain(self, trial: Trial) -> float:
+        """How far the mean margin has risen above the original's. Only poor trials are compared,
+        since that costs views."""
+        poor = not trial.passed and trial.wins < 0.6 * trial.views
+        return trial.mean_margin - self._original_margin if poor else math.inf
+
+    @property
+    def outcome(self) -> Tensor:
+        """The best picture, or the original if that is better still."""
+        harmful = self.best_trial and self.gain(self.best_trial) < 0
+        return self.subject.original if harmful else self.best
+
     @cached_property
-    def original_margin(self) -> float:
+    def _original_margin(self) -> float:
         *_, margins = self._validation_margins(self.subject.original, _LEAST_VALIDATION_VIEWS)
         return margins.mean().item()
 
@@ -216,6 +228,7 @@ class Search(Task):
             "best_trial": self.best_trial and self.record.trials.index(self.best_trial),
             "record": dataclasses.asdict(self.record),
             "finished": self.finished,
+            "spoilt_steps": int(self.spoilt_steps),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -223,6 +236,7 @@ class Search(Task):
         trials = [Trial(**trial) for trial in record["trials"]]
         self.record = Record(**{**record, "round": Round(**record["round"]), "trials": trials})
         self.delta, self.best, self.finished = state["delta"], state["best"], state["finished"]
+        self.spoilt_steps = state["spoilt_steps"]
         self.best_trial = None if state["best_trial"] is None else trials[state["best_trial"]]
 
 

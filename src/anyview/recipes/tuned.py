@@ -17,17 +17,17 @@ from anyview.subject.base import Subject
 _FIRST_ROUND_VIEWS = {"image": 200, "object": 400, "patch": 1000}
 _FIRST_DISTANCE = {"image": 1.6, "object": 5.0}
 # Steps are in proportion to the budget, or to this where a budget may be too loose to bind.
-_WIDEST_SCALE = {"patch": 20.0}
+_WIDEST_SCALE = {"image": 5.0, "object": 10.0, "patch": 20.0}
 _LEAST_DISTANCE = 0.1
 _CLOSE_ENOUGH = 1.2  # the search ends when a pass and a failure are within this ratio
 _MEASURE_EVERY = 25
 _STRIDE = 4.3  # a round's first step, as a share of the budget, times the root of its length
-_POLISH_STRIDE = 0.3
+_GENTLE_STRIDE = 0.3
 _NEARLY = 0.07  # short of the goal, at most, for a round of polish
 _WINNING_STREAK = 30
 _HURRY = 5
 _SHARPENING = 0.87  # smoothing is biased, so each longer try at one distance uses less
-_LEAST_GAIN = 0.5  # in mean margin; below it, the smoothed gradient is leading nowhere
+_LEAST_GAIN = 0.5  # in mean margin; below it, long steps on a smoothed gradient lead nowhere
 
 
 class Tuned(Search):
@@ -55,10 +55,12 @@ class Tuned(Search):
         progress = record.round_step / record.round.steps
         # Longer rounds take shorter steps, and so average over more views.
         first_step = min(0.7, _STRIDE / math.sqrt(record.round.steps))
-        first_step *= _POLISH_STRIDE if record.round.polish else 1
-        scale = min(self.budget.radius, _WIDEST_SCALE.get(self.subject.kind, math.inf))
+        stalled = self._stalled()
+        first_step *= _GENTLE_STRIDE if record.round.polish or stalled else 1
+        scale = min(self.budget.radius, _WIDEST_SCALE[self.subject.kind])
         self.step_size = scale * first_step * (1 + math.cos(math.pi * progress)) / 2
-        self.softness = self._softness()
+        repeats = sum(trial.knob == record.round.knob for trial in record.trials)
+        self.softness = 0 if stalled else self.first_softness * _SHARPENING**repeats
         return list(range(self.gradient_views, self.gradient_views + self.views_per_step))
 
     def pace(self) -> int:
@@ -67,14 +69,9 @@ class Tuned(Search):
         own_views = self.record.round_step * self.views_per_step >= _WINNING_STREAK
         return _HURRY if own_views and self.far_ahead(torch.tensor(recent), 0.2) else 1
 
-    def _softness(self) -> float:
+    def _stalled(self) -> bool:
         trials = self.record.trials
-        if trials and trials[-1].wins < trials[-1].views / 4:
-            stalled = trials[-1].mean_margin < self.original_margin + _LEAST_GAIN
-            if stalled:
-                return 0.0
-        repeats = sum(trial.knob == self.record.round.knob for trial in trials)
-        return self.first_softness * _SHARPENING**repeats
+        return bool(trials) and self.gain(trials[-1]) < _LEAST_GAIN
 
     def candidate(self) -> Tensor:
         self._measure_visible_share()
