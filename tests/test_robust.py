@@ -242,7 +242,7 @@ def test_the_result_is_never_worse_than_the_original():
         ({"budget": 0.5}, "budget"),
         ({"scene": Scene(Affine(), Noise(sigma=(1, 2)))}, "scene"),
         ({"wrap": Misleading(), "budget": 3}, "gradient"),
-        ({"wrap": Gamma(0.01)}, "gradient"),
+        ({"wrap": Gamma(0.1), "budget": 1}, "gradient"),
     ],
 )
 def test_a_shortfall_is_explained(options, cause):
