@@ -361,3 +361,21 @@ def test_rounded_cross_entropy_is_never_taken_for_robustness(outputs):
     # With one output the rounded gradient is zero. With two it points the wrong way.
     assert accuracies(result) == [outputs - 1, 0]
     assert any("would fool 1 more" in note for note in result.notes) == (outputs == 2)
+    assert "rounding spares images" not in found(result)  # I-FGSM's figure is the headline
+    alone = anyview.attack((IMAGES[:1], [1]), model=confident, eps="64/255", method="fgsm")
+    assert ("rounding spares images" in found(alone)) == (outputs == 2)
+
+
+@pytest.mark.parametrize(("gain", "said"), [(50, "exact gradient"), (25_000, "rescaled")])
+def test_fgsm_is_exact_on_inflated_logits(gain, said):
+    """The first is too small to be rescaled. The second still leads by 25 nats after rescaling."""
+    pattern = (IMAGES[0] / 255 - 0.5).flatten()
+
+    def inflated(images):
+        own = ((images - 0.5).flatten(1) @ pattern / pattern.square().sum())[:, None]
+        far_behind = torch.full_like(own, -0.25).expand(-1, 3)
+        return gain * torch.cat([0.01 * own, own, far_behind], 1)
+
+    result = anyview.attack((IMAGES[:1], [1]), model=inflated, eps="64/255", method="fgsm")
+    assert result.accuracy == 0
+    assert any(said in note for note in result.notes)

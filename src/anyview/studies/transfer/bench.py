@@ -16,6 +16,9 @@ from anyview.studies.transfer.study import Study, shared_classes
 from anyview.studies.transfer.tally import Tally
 from anyview.studies.transfer.transformations import TRANSFORMATIONS, one_of_each
 
+_INFLATED_LEAD = 40.0  # in nats over the runner-up; trained networks stay under about 30
+_LEAD_IMAGES = 100
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -49,7 +52,10 @@ class Bench:
         self._clean_logits = {}
         for index, model in enumerate(study.models):
             with self.seeded("clean", index):
-                self._clean_logits[model] = model.logits(batch.images)
+                self._clean_logits[model] = logits = model.logits(batch.images)
+            if batch.start == 0:  # settled once, so that every image gets the same attack
+                first, second = logits[:_LEAD_IMAGES].topk(2).values.T
+                tally.add(("inflated", model.name), first - second > _INFLATED_LEAD)
 
     def seeded(self, *purpose: object) -> AbstractContextManager[None]:
         seed = seeds.derive(self.study.seed, self.batch.start, *purpose)
@@ -113,7 +119,9 @@ class Bench:
         plan, source, originals = trial.plan, trial.source, self.batch.images
         targets = self.targets(trial)
         classes, targeted = (self.batch.labels, False) if targets is None else (targets, True)
-        best, task = self.descend(plan, source, originals, classes, targeted=targeted, exact=False)
+        # No published figure is for such logits, so rounding would only hide a weakness.
+        exact = source.rescaled or self.tally["inflated", source.name] > 0
+        best, task = self.descend(plan, source, originals, classes, targeted=targeted, exact=exact)
         self.stalled[trial] = task.stalled
         self._undo_rounding(trial, best, task.rounded)
         rows = torch.arange(len(best), device=best.device)

@@ -17,6 +17,7 @@ from anyview.studies.transfer.tally import Key, Tally
 
 _UNBOUNDED_IMAGES = 8
 _UNBOUNDED_PLANS = [Plan("ifgsm", "linf", 1.0, levels * LEVEL, 8) for levels in (2, 4, 8, 16, 32)]
+_ROUNDING_TOLERANCE = 0.02  # of the images
 _MASKED = "Its gradient is probably masked or misleading, so its accuracy overstates robustness."
 
 # Each check yields a finding, or None for a comparison that passed.
@@ -104,6 +105,24 @@ def _zero_gradients(study: Study, tally: Tally) -> Outcomes:
         )
 
 
+def _rounding(study: Study, tally: Tally) -> Outcomes:
+    """FGSM's comparable figure must not stand as a model's lowest when rounding is its cause."""
+
+    def right(attack: Attack, model: Model) -> int:
+        return tally["right", str(attack), model.name, model.name]
+
+    for attack, model in _pairs(study):
+        if attack.plan.method == "fgsm" and not study.is_targeted(attack):
+            exact = right(attack, model) - tally["lost to rounding", repr(attack.plan), model.name]
+            lowest = min(right(a, model) for a in study.attacks if a.eps == attack.eps)
+            yield _finding(
+                lowest - exact > _ROUNDING_TOLERANCE * tally.images,
+                f"{attack} leaves {model.title} {right(attack, model) / tally.images:.1%} only "
+                f"because float32 rounds its gradient; the exact one leaves "
+                f"{exact / tally.images:.1%}. Add --method pgd.",
+            )
+
+
 def _one_step(study: Study, tally: Tally) -> Outcomes:
     for attack, model in _pairs(study):
         if attack.plan.steps > 1:
@@ -180,6 +199,7 @@ def _finding(found: int, message: str) -> str | None:
 
 _CHECKS = {
     "zero gradients": _zero_gradients,
+    "rounding spares images": _rounding,
     "one step beats many": _one_step,
     "transfer beats direct": _transfer,
     "noise beats the attack": _noise,

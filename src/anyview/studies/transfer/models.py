@@ -13,6 +13,7 @@ from torch.nn import functional
 from anyview.classifier.classifier import Classifier
 from anyview.classifier.defences import defend
 from anyview.classifier.labels import Labels
+from anyview.classifier.network import Network
 from anyview.classifier.surrogate import Surrogate
 from anyview.errors import InputError
 from anyview.files.models import load_classifier
@@ -31,6 +32,11 @@ class Model:
     @cached_property
     def surrogate(self) -> Surrogate:
         return Surrogate([self.classifier])
+
+    @property
+    def rescaled(self) -> bool:
+        layers = self.classifier.module.modules()
+        return any(isinstance(layer, Network) and layer.scale != 1 for layer in layers)
 
     @cached_property
     def _order(self) -> list[int]:

@@ -31,6 +31,12 @@ def summarise(study: Study, tally: Tally) -> dict[str, Any]:
         if model.classifier.stochastic
     ]
     notes += [
+        f"{model.title}: The logits are large enough to saturate float32 cross-entropy, so every "
+        "method uses the exact gradient."
+        for model in study.sources
+        if tally["inflated", model.name] and tally["gradient views",]
+    ]
+    notes += [
         f"{model.title}: {attack} uses float32 cross-entropy, as published figures do. Without "
         f"its rounding, one step would fool {lost} more of the {tally.images} images."
         for model in study.sources
