@@ -120,3 +120,13 @@ def test_the_evaluation_lists_read_as_they_are(data, name, count):
     requests = read_requests(data / name, True)
     assert len(requests) == count
     assert all(r.path.is_file() and r.target and r.true and not r.fault for r in requests)
+
+
+@pytest.mark.parametrize("title", ["Mesh;;", "Jobs, file, first try;;"])
+def test_a_title_that_names_a_column_and_decimal_commas(tmp_path, title):
+    (tmp_path / "jobs.csv").write_text(f"{title}\nfile;target;true\na.png;1,00;2,00\nb.png;3,0;2,0")
+    requests = read_requests(tmp_path / "jobs.csv", needs_target=True)
+    assert [(r.file, r.target, r.true) for r in requests] == [
+        ("a.png", "1", "2"),
+        ("b.png", "3", "2,0"),
+    ]

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from anyview.errors import InputError
 
@@ -26,6 +28,12 @@ class Row:
         return self.cells.get(column, "")
 
 
+class _Header(NamedTuple):
+    delimiter: str
+    line: int
+    names: list[str]
+
+
 def read_table(
     path: Path,
     required: Sequence[str],
@@ -39,28 +47,31 @@ def read_table(
     bad row is returned with its `fault`, so that the caller can go on with the others.
     """
     text = _read_text(path)
+    known = (*required, *optional)
+    headers = [h for h in _first_records(text, aliases or {}) if set(required) <= set(h.names)]
+    if not headers:
+        raise InputError(
+            f"{path} has no header row with the columns {' and '.join(required)}. "
+            f"Add a first line such as: {','.join(required)}"
+        )
+    # A title may hold a column's name too, but not as many as the header does.
+    delimiter, line, names = max(headers, key=lambda header: len({*known} & {*header.names}))
+    wanted = [name for name in known if name in names]
+    if repeated := [name for name in wanted if names.count(name) > 1]:
+        raise InputError(f"{path}, line {line}: two columns are called {repeated[0]}. Rename one.")
     try:
-        for delimiter in _DELIMITERS:
-            records = _records(text, delimiter)
-            for _, (line, header) in zip(range(_MOST_TITLE_ROWS), records, strict=False):
-                names = _column_names(header, aliases or {})
-                if set(required) <= set(names):
-                    wanted = [name for name in (*required, *optional) if name in names]
-                    if repeated := [name for name in wanted if names.count(name) > 1]:
-                        raise InputError(
-                            f"{path}, line {line}: two columns are called {repeated[0]}. "
-                            "Rename one."
-                        )
-                    rows = _rows(path, records, names, wanted, required)
-                    if not keep_faulty and (bad := next((r for r in rows if r.fault), None)):
-                        raise InputError(bad.fault)
-                    return rows
+        below = (record for record in _records(text, delimiter) if record[0] > line)
+        rows = _rows(path, below, names, wanted, required)
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file ({error}). Save it as CSV UTF-8.") from error
-    raise InputError(
-        f"{path} has no header row with the columns {' and '.join(required)}. "
-        f"Add a first line such as: {','.join(required)}"
-    )
+    if not keep_faulty and (bad := next((row for row in rows if row.fault), None)):
+        raise InputError(bad.fault)
+    return rows
+
+
+def class_cell(cell: str) -> str:
+    """A spreadsheet may write the index 7 as 7.0 or 7,00. But 1,000 is left to be refused."""
+    return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", cell)
 
 
 def format_table(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -83,6 +94,13 @@ def _read_text(path: Path) -> str:
         raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+
+
+def _first_records(text: str, aliases: Mapping[str, str]) -> Iterator[_Header]:
+    for delimiter in _DELIMITERS:
+        with suppress(csv.Error):  # under the wrong delimiter, a quote may never close
+            for line, cells in itertools.islice(_records(text, delimiter), _MOST_TITLE_ROWS):
+                yield _Header(delimiter, line, _column_names(cells, aliases))
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,6 +1,5 @@
 """Picture files, labelled by their folders or by a CSV."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from torch import Tensor
 from anyview.errors import InputError
 from anyview.files.datasets.dataset import Dataset
 from anyview.files.images import IMAGE_SUFFIXES, read_image
-from anyview.files.tables import read_table
+from anyview.files.tables import class_cell, read_table
 
 LABELS_FILE = "labels.csv"
 _ALIASES = {
@@ -53,18 +52,14 @@ def open_table(path: Path) -> Dataset:
                 f"{path}, line {row.line}: there is no file {file}. "
                 "Give paths relative to the CSV's own folder."
             )
+    targets = [class_cell(row["target"]) for row in rows]
     return Dataset(
         str(path),
-        [_class(row["label"]) for row in rows],
+        [class_cell(row["label"]) for row in rows],
         _reader(files),
-        targets=[_class(row["target"]) for row in rows] if "target" in rows[0].cells else (),
+        targets=targets if any(targets) else (),
         lines=[row.line for row in rows],
     )
-
-
-def _class(cell: str) -> str:
-    """A spreadsheet may write the index 7 as 7.0 or 7,00. But 1,000 is left to be refused."""
-    return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", cell)
 
 
 def _hidden(name: str) -> bool:

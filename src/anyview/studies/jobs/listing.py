@@ -1,6 +1,5 @@
 """The rows of a study as the user wrote them: in a CSV file, as a folder, or in Python."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from anyview.errors import InputError
 from anyview.files.images import IMAGE_SUFFIXES
 from anyview.files.runs import SETTINGS
-from anyview.files.tables import read_table
+from anyview.files.tables import class_cell, read_table
 
 MESH_SUFFIXES = frozenset({".glb", ".gltf", ".obj", ".ply", ".stl", ".zip"})
 _ALIASES = {
@@ -56,17 +55,17 @@ def _from_table(path: Path, needs_target: bool) -> list[Request]:
             place=f"line {row.line}",
             file=row["file"],
             path=path.parent / row["file"].replace("\\", "/"),
-            target=_class_cell(row["target"]),
-            true=_class_cell(row["true"]),
+            target=class_cell(row["target"]) or None,
+            true=_true_cell(row["true"]) or None,
             fault=row.fault or (blank if needs_target and not row["target"] else ""),
         )
         for row in rows
     ]
 
 
-def _class_cell(cell: str) -> str | None:
-    """pandas writes 778.0 in a column that has gaps."""
-    return re.sub(r"^(\d+)\.0+$", r"\1", cell) or None
+def _true_cell(cell: str) -> str:
+    """This column holds sets, so 7,0 is two classes."""
+    return cell if cell.endswith(",0") else class_cell(cell)
 
 
 def _from_folder(folder: Path) -> list[Request]:
