@@ -143,7 +143,7 @@ def _bar(
     axes: Axes, place: int, value: float, interval: Sequence[float], colour: str, style: str
 ) -> None:
     axes.bar(place, value, 0.85, color=colour, edgecolor="black", linestyle=style, linewidth=1.3)
-    axes.vlines(place, *interval, color="#444444", linewidth=1)
+    axes.vlines(place, interval[0], interval[1], color="#444444", linewidth=1)
     axes.text(place, interval[1] + 0.015, f"{100 * value:.1f}", ha="center", size=8)
 
 

@@ -46,7 +46,7 @@ def measure(study: Study, run: RunFolder, report_done: Callable[[int], None]) ->
 
 
 def finish(study: Study, tally: Tally, run: RunFolder, versions: Mapping[str, str]) -> None:
-    summary = summarise(study, tally) | {"versions": versions}
+    summary: dict[str, Any] = summarise(study, tally) | {"versions": versions}
     run.write("results.csv", format_table(summary["results"]))
     if summary["destruction"]:
         run.write("destruction.csv", format_table(summary["destruction"]))
