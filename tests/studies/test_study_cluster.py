@@ -1,5 +1,7 @@
+import faulthandler
 import shutil
 import socket
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from study_jobs import QUICK, same_pictures, statuses, write_jobs
 import anyview
 from anyview.studies.cluster import connection
 from anyview.studies.cluster.seats import Seat, divide
+
+RAY_SECONDS = 600
 
 # The first worker to take a third step kills itself, just after its checkpoint has gone home.
 MODEL = """
@@ -74,8 +78,12 @@ def ray_home(monkeypatch):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         for name in "HOME", "RAY_TMPDIR", "TMPDIR":
             monkeypatch.setenv(name, scratch)
-        monkeypatch.delenv("PYTHONPATH", raising=False)
+        for name in "PYTHONPATH", "RAY_ADDRESS", "RAY_REDIS_ADDRESS":
+            monkeypatch.delenv(name, raising=False)
+        # Ray can wait for ever, in C, where no signal handler runs. Its processes end with ours.
+        faulthandler.dump_traceback_later(RAY_SECONDS, exit=True, file=sys.__stderr__)
         yield scratch
+        faulthandler.cancel_dump_traceback_later()
 
 
 @pytest.fixture
