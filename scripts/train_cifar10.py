@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from anyview.classifier import cifar
+from anyview.classifier.devices import choose_device
 from anyview.files.datasets import cifar10
 
 BATCH = 64
@@ -41,24 +42,24 @@ def augment(images: Tensor) -> Tensor:
 
 
 def train(name: str, data: Path, minutes: float, folder: Path) -> None:
-    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    device = choose_device(None)
     with np.load(data) as archive:
         images = torch.from_numpy(archive["images"]).permute(0, 3, 1, 2)
         labels = torch.from_numpy(archive["labels"]).long()
     mean, std = (torch.tensor(values).view(3, 1, 1) for values in (cifar.MEAN, cifar.STD))
     model = cifar.ARCHITECTURES[name]()
     pretrained = name == "resnet18_cifar10"
-    if pretrained:
+    checkpoint = folder / f"{name}.checkpoint"
+    if pretrained and not checkpoint.exists():
         start_from_imagenet(model)
     model.to(device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
     peak_rate = 2e-3 if pretrained else 5e-4
 
     folder.mkdir(parents=True, exist_ok=True)
-    checkpoint = folder / f"{name}.checkpoint"
     seconds, seen = 0.0, 0
     if checkpoint.exists():
-        weights, moments, seconds, seen = torch.load(checkpoint, weights_only=True)
+        weights, moments, seconds, seen = torch.load(checkpoint, "cpu", weights_only=True)
         model.load_state_dict(weights)
         optimiser.load_state_dict(moments)
     torch.manual_seed(seen)
