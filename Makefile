@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DATA ?= ../shared/data
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/.core
 	$(BIN)/anyview demo
@@ -14,6 +15,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+bench: .venv/.peers
+	$(BIN)/python benchmarks/throughput.py $(DATA)/photos/0c7ac4a8c9dfa802.png \
+		$(DATA)/meshes/baseball/textured.obj
+	$(BIN)/python benchmarks/classic.py $(DATA)/cifar10
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -24,3 +30,8 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.core
+
+.venv/.peers: .venv/.dev
+	$(BIN)/python -m pip install --quiet adversarial-robustness-toolbox foolbox
+	$(BIN)/python -m pip install --quiet --no-deps torchattacks
+	touch $@
