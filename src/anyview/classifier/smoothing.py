@@ -75,7 +75,8 @@ class _SoftMaxPool(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        (weights,), summing = ctx.saved_tensors, [*ctx.window, True, 1]
+        (weights,) = ctx.saved_tensors
+        summing: list[Any] = [*ctx.window, True, 1]  # count the padding, and divide by 1
         shares = gradient / functional.avg_pool2d(weights, *summing)
         spread = torch.ops.aten.avg_pool2d_backward(shares, weights, *summing)
         return spread.mul_(weights), None, None, None
