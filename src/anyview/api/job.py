@@ -165,8 +165,9 @@ def _curve(margins: list[float]) -> list[dict[str, float]]:
     """Success and mean margin on the training views, as the run went on."""
     points, views = [], 0
     if margins:
-        for part in torch.tensor(margins).split(max(10, len(margins) // _CURVE_POINTS)):
+        for part in torch.tensor(margins).split(2 * max(5, len(margins) // _CURVE_POINTS // 2)):
             views += len(part)
-            success, margin = (part > 0).float().mean().item(), part.mean().item()
+            fair = part[~part.isnan()]  # a step's first view is always drawn fairly
+            success, margin = (fair > 0).float().mean().item(), fair.mean().item()
             points.append({"gradient_views": views, "success": success, "margin": margin})
     return points

@@ -13,6 +13,7 @@ from anyview.budget import LabPenalty
 from anyview.classifier.surrogate import Surrogate
 from anyview.goal import Goal
 from anyview.recipes.rounds import Brief, Round, Search
+from anyview.scene import Poses
 from anyview.step import Plain
 from anyview.subject.base import Subject
 
@@ -34,10 +35,10 @@ class Paper(Search):
         self.budget = LabPenalty(subject.original, _FIRST_LAMBDA, subject.gamut)
         self.step, self.step_size = Plain(), _FIRST_MOVE
 
-    def prepare_step(self) -> list[int]:
+    def prepare_step(self) -> Poses:
         self.budget.strength = self.record.round.knob
         first = self.record.steps * _FRESH_POSES
-        return list(range(first, first + self.views_per_step))
+        return self._training[range(first, first + self.views_per_step)]
 
     def candidate(self) -> Tensor:
         shrink = min(1, self.brief.ceiling / self.distance(self.budget.apply(self.delta)))

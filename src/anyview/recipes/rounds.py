@@ -17,7 +17,7 @@ from anyview.classifier.surrogate import Surrogate
 from anyview.colour import srgb_to_lab
 from anyview.goal import Goal
 from anyview.loop import Task
-from anyview.scene import PoseStream, View
+from anyview.scene import Poses, PoseStream, View
 from anyview.subject.base import Subject
 
 _BATCH = 4
@@ -72,7 +72,9 @@ class Record:
     round: Round = Round(0, 0)
     round_step: int = 0
     steps: int = 0
-    margins: list[float] = field(default_factory=list)  # one for each gradient view
+    revisits: int = 0
+    # One for each gradient view. NaN marks those that were not drawn fairly from the scene.
+    margins: list[float] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
 
 
@@ -100,8 +102,8 @@ class Search(Task):
         """What to try given `record.trials`, or None to stop."""
 
     @abstractmethod
-    def prepare_step(self) -> list[int]:
-        """Set the budget, step size and softness, and give the indices of the poses to use."""
+    def prepare_step(self) -> Poses:
+        """Set the budget, step size and softness, and give the poses to use."""
 
     @abstractmethod
     def candidate(self) -> Tensor:
@@ -122,13 +124,16 @@ class Search(Task):
     @property
     def live_success(self) -> float:
         """Each training view is new when it is classified, so this is a fair estimate."""
-        recent = self.record.margins[-_LIVE_VIEWS:]
+        recent = self.latest_margins(_LIVE_VIEWS)
         return sum(margin > 0 for margin in recent) / max(1, len(recent))
+
+    def latest_margins(self, views: int) -> list[float]:
+        return [m for m in self.record.margins[-2 * views :] if not math.isnan(m)][-views:]
 
     def draw(self) -> View:
         if not self.record.round.steps:
             self._start_round()
-        return self.subject.training_view(self._training[self.prepare_step()], self.record.steps)
+        return self.subject.training_view(self.prepare_step(), self.record.steps)
 
     def review(self, margins: Tensor, gradient: Tensor) -> None:
         record = self.record

@@ -10,7 +10,9 @@ from torch import Tensor
 from anyview.budget import LabBall, PrintableBall
 from anyview.classifier.surrogate import Surrogate
 from anyview.goal import Goal
+from anyview.recipes.revisits import HardPoses
 from anyview.recipes.rounds import Brief, Round, Search, Trial
+from anyview.scene import Poses
 from anyview.step import Steepest
 from anyview.subject.base import Subject
 
@@ -26,6 +28,7 @@ _GENTLE_STRIDE = 0.3
 _NEARLY = 0.07  # short of the goal, at most, for a round of polish
 _WINNING_STREAK = 30
 _HURRY = 5
+_REVISIT_ABOVE = 0.6  # live success; below it, hard poses are common enough
 _SHARPENING = 0.87  # smoothing is biased, so each longer try at one distance uses less
 _LEAST_GAIN = 0.5  # in mean margin; below it, long steps on a smoothed gradient lead nowhere
 
@@ -46,8 +49,10 @@ class Tuned(Search):
         # Views blur the canvas and show more than its free part, so delta_e is less than the
         # length of the change. This ratio is measured as the run goes.
         self._visible_share = 1.0
+        self._hard = HardPoses(torch.empty(0, subject.scene.dimensions), torch.empty(0))
+        self.revisits = subject.kind == "object" and self.views_per_step > 1
 
-    def prepare_step(self) -> list[int]:
+    def prepare_step(self) -> Poses:
         record = self.record
         if record.steps in (3, 10) or record.steps % _MEASURE_EVERY == _MEASURE_EVERY - 1:
             self._measure_visible_share()
@@ -61,13 +66,28 @@ class Tuned(Search):
         self.step_size = scale * first_step * (1 + math.cos(math.pi * progress)) / 2
         repeats = sum(trial.knob == record.round.knob for trial in record.trials)
         self.softness = 0 if stalled else self.first_softness * _SHARPENING**repeats
-        return list(range(self.gradient_views, self.gradient_views + self.views_per_step))
+        first = self.gradient_views - record.revisits
+        self._poses = self._training[range(first, first + self.views_per_step)]
+        self._revisited = None
+        if self.revisits and self.live_success >= _REVISIT_ABOVE:
+            self._poses, self._revisited = self._hard.revisit(self._poses)
+        return self._poses
+
+    def review(self, margins: Tensor, gradient: Tensor) -> None:
+        if self.revisits:
+            margins = margins.cpu()
+            self._hard.note(self._poses, margins[0], self._revisited)
+            if self._revisited is not None:
+                margins[0, -1] = math.nan
+                self.record.revisits += 1
+        super().review(margins, gradient)
 
     def pace(self) -> int:
         """Once views keep winning, only the decay of the step is still worth waiting for."""
-        recent = self.record.margins[-_WINNING_STREAK:]
+        recent = self.latest_margins(_WINNING_STREAK)
         own_views = self.record.round_step * self.views_per_step >= _WINNING_STREAK
-        return _HURRY if own_views and self.far_ahead(torch.tensor(recent), 0.2) else 1
+        easy = own_views and not (self._hard.margins < 0).any()
+        return _HURRY if easy and self.far_ahead(torch.tensor(recent), 0.2) else 1
 
     def _stalled(self) -> bool:
         trials = self.record.trials
@@ -96,9 +116,11 @@ class Tuned(Search):
             steps = round(first_steps * 1.2 ** len(trials))
         else:
             nearly = trials[-1].wins / trials[-1].views >= self.brief.goal - _NEARLY
-            polish = nearly and not self.record.round.polish
+            # A bold round that is shorter than the run so far would only undo it.
+            polish = nearly and (
+                not self.record.round.polish or self.steps_left < self.record.steps
+            )
             steps = max(first_steps, self.record.steps) // 2 if polish else 2 * self.record.steps
-        # A stub of a round would only undo the one before.
         steps = steps if self.steps_left >= 1.5 * steps else self.steps_left
         return Round(distance, steps, polish)
 
@@ -129,11 +151,13 @@ class Tuned(Search):
         return math.exp(_within((wanted - reached) / 4, -1, 1))
 
     def state(self) -> dict[str, Any]:
-        return {**super().state(), "tuned": (self._visible_share, self.step.typical_square)}
+        own = self._visible_share, self.step.typical_square, self._hard.shares, self._hard.margins
+        return {**super().state(), "tuned": own}
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        self._visible_share, self.step.typical_square = state["tuned"]
+        self._visible_share, self.step.typical_square, *hard = state["tuned"]
+        self._hard = HardPoses(*(tensor.cpu() for tensor in hard))
 
 
 def _within(value: float, low: float, high: float) -> float:

@@ -1,0 +1,18 @@
+import torch
+
+from anyview.recipes.revisits import HardPoses
+from anyview.scene import PRESETS, PoseStream
+
+SCENE = PRESETS["paper-3d"]
+STREAM = PoseStream(SCENE, 0, "test")
+
+
+def test_a_lost_pose_is_revisited_until_it_is_won():
+    hard = HardPoses(torch.empty(0, SCENE.dimensions), torch.empty(0))
+    first, second, third = STREAM.batches(6, 2)
+    hard.note(first, torch.tensor([-1.0, 5.0]), None)
+    poses, revisited = hard.revisit(second)
+    assert torch.equal(poses.shares[0], second.shares[0])
+    assert 0 < (poses.shares[1] - first.shares[0]).abs().max() < 0.2
+    hard.note(poses, torch.tensor([5.0, 5.0]), revisited)
+    assert hard.revisit(third) == (third, None)
