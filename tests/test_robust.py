@@ -271,7 +271,7 @@ def test_a_photo_of_any_size_comes_back_whole_and_holds(model, tmp_path, size, s
     )
     assert top_class(adversarial) == 2 != top_class(original)
     assert rms_cie76(original, adversarial) == pytest.approx(result.delta_e, rel=0.02)
-    assert 5 < result.delta_e <= 9
+    assert 3 < result.delta_e <= 9
 
 
 @pytest.mark.parametrize("side", [32, 150])

@@ -1,4 +1,5 @@
 import io
+import locale
 import zipfile
 from xml.etree import ElementTree
 
@@ -12,10 +13,12 @@ from scipy.spatial import KDTree
 
 import anyview
 from anyview.cli import main
+from anyview.files.meshes.for_printing import keeping_locale
 from anyview.geometry.mesh import Material, Mesh
 from anyview.printing.weld import soundness, weld
 
 
+@keeping_locale()
 def read_strictly(path):
     model = lib3mf.get_wrapper().CreateModel()
     reader = model.QueryReader("3mf")
@@ -42,8 +45,10 @@ def as_trimesh(mesh):
 
 def test_the_files_hold_the_runs_surface_at_true_size(object_run, capsys):
     before = {file: file.read_bytes() for file in object_run.iterdir()}
+    own_locale = locale.setlocale(locale.LC_ALL)
     with pytest.raises(SystemExit, match="0"):
         main(["print", str(object_run), "--size", "8cm"])
+    assert locale.setlocale(locale.LC_ALL) == own_locale
     assert "Warning" not in capsys.readouterr().out
     assert all(file.read_bytes() == content for file, content in before.items())
     _model, solid = read_strictly(object_run / "print.3mf")

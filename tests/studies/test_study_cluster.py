@@ -132,7 +132,7 @@ def test_two_nodes_with_no_files_survive_a_killed_worker(two_nodes, tmp_path, mo
     there = anyview.study(
         jobs, out="there", ray=two_nodes.address, progress=remove_model, **options
     )
-    assert statuses(there) == ["done"] * 4
+    assert statuses(there) == ["done"] * 4, [row["message"] for row in there.rows]
     assert same_pictures(here, there)
     assert there.tables == here.tables
     assert (tmp_path / "steps.death").exists()

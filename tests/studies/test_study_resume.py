@@ -16,7 +16,7 @@ from anyview.classifier import surrogate
 from anyview.files.images import encode_png
 from anyview.recipes.tuned import Tuned
 
-ROWS = "0.png,1", "1.png,2", "2.png,3"
+ROWS = "0.png,1", "1.png,3", "2.png,2"
 STEPS = QUICK["max_views"] // 2
 
 

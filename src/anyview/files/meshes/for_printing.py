@@ -1,7 +1,10 @@
 """The two forms in which print services take a textured mesh: 3MF, and an OBJ in a zip."""
 
+import locale
 import tempfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,17 @@ _TEXTURE_RELATIONSHIP = "http://schemas.microsoft.com/3dmanufacturing/2013/01/3d
 _TILE_STYLES = {"repeat": "Wrap", "clamp": "Clamp", "mirror": "Mirror"}
 
 
+@contextmanager
+def keeping_locale() -> Iterator[None]:
+    """lib3mf switches the whole process to the C locale, and so Python's files to ASCII."""
+    before = locale.setlocale(locale.LC_ALL)
+    try:
+        yield
+    finally:
+        locale.setlocale(locale.LC_ALL, before)
+
+
+@keeping_locale()
 def write_3mf(mesh: Mesh, path: Path) -> None:
     """`mesh` is in millimetres, and has one texture."""
     lib3mf = import_extra("lib3mf", "print")

@@ -12,7 +12,7 @@ from anyview.api.models import Models
 from anyview.api.result import versions
 from anyview.api.settings import Settings, count
 from anyview.errors import InputError, import_extra
-from anyview.files.runs import RESULT, RunFolder
+from anyview.files.runs import RESULT, SETTINGS, RunFolder
 from anyview.progress import Progress, Watcher
 from anyview.studies.cluster import kit
 from anyview.studies.cluster.connection import check_reachable, connected
@@ -113,9 +113,9 @@ class _Dispatch:
         parcels = []
         while len(hand.orders) < hand.width and (order := self._choose(hand)):
             self._waiting.remove(order)
-            checkpoint = order.folder / CHECKPOINT
+            paths = order.folder / SETTINGS, order.folder / CHECKPOINT
             try:
-                saved = checkpoint.read_bytes() if checkpoint.is_file() else None
+                saved = {path.name: path.read_bytes() for path in paths if path.is_file()}
                 parcels.append(Parcel(order, order.read(), saved))
             except InputError as error:
                 yield Ending(order, str(error))

@@ -26,7 +26,7 @@ Files = dict[str, bytes]
 class Parcel:
     order: Order
     original: Original
-    checkpoint: bytes | None
+    saved: Files  # its settings and checkpoint, if it has begun
 
 
 @dataclass
@@ -59,8 +59,8 @@ class Worker:
         for parcel in parcels:
             folder = scratch / parcel.order.key
             folder.mkdir()
-            if parcel.checkpoint:
-                (folder / CHECKPOINT).write_bytes(parcel.checkpoint)
+            for name, content in parcel.saved.items():
+                (folder / name).write_bytes(content)
             self._parcels[parcel.order.key] = parcel
             self._batch.waiting.append(dataclasses.replace(parcel.order, folder=folder))
         endings = list(self._batch.advance(driver.CHECKPOINT_SECONDS))
