@@ -18,8 +18,8 @@ _STITCHES = 108
 _SEAM_POINTS = _STITCHES * 8
 _SEAM_WAIST = 0.29  # larger brings the seam closer to itself
 
-_LEATHER = torch.tensor([0.93, 0.915, 0.875])
-_WORN_LEATHER = torch.tensor([0.80, 0.75, 0.66])
+_LEATHER = torch.tensor([0.86, 0.85, 0.82])  # short of white, so that a change can also lighten it
+_WORN_LEATHER = torch.tensor([0.76, 0.71, 0.63])
 _SHADOW = torch.tensor([0.27, 0.21, 0.17])
 _THREAD = torch.tensor([0.80, 0.13, 0.15])
 _THREAD_EDGE = torch.tensor([0.50, 0.06, 0.09])
