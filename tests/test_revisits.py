@@ -16,3 +16,13 @@ def test_a_lost_pose_is_revisited_until_it_is_won():
     assert 0 < (poses.shares[1] - first.shares[0]).abs().max() < 0.2
     hard.note(poses, torch.tensor([5.0, 5.0]), revisited)
     assert hard.revisit(third) == (third, None)
+
+
+def test_a_stubborn_pose_outlasts_its_neighbours_wins_but_not_for_ever():
+    hard = HardPoses(STREAM[[0]].shares, torch.tensor([-1.0]), stubborn=True)
+    revisits = 0
+    for fresh in STREAM.batches(200, 2):
+        poses, revisited = hard.revisit(fresh)
+        hard.note(poses, torch.tensor([5.0, 5.0]), revisited)
+        revisits += revisited is not None
+    assert 5 < revisits < 10 and len(hard.margins) == 0

@@ -14,12 +14,18 @@ from anyview.scene import Poses
 _REMEMBERED = 32
 _SAFE_MARGIN = 2.0
 _JITTER = 0.04  # of each parameter's range: the pose's neighbours fail too
+_REDRAWN = 0.2  # the chance for each parameter, since most have no part in the failure
+_CREDIT = 0.4  # added to a remembered margin each time it is revisited
 
 
 @dataclass
 class HardPoses:
+    """In a first round, most failures are fleeting. Later ones are `stubborn`: their regions are
+    small, so one neighbour's win does not show that they are gone."""
+
     shares: Tensor  # [poses, scene.dimensions]
     margins: Tensor  # [poses]
+    stubborn: bool = False
 
     def revisit(self, poses: Poses) -> tuple[Poses, int | None]:
         """Perhaps move the last of `poses` near a hard one, and say which that was."""
@@ -29,13 +35,18 @@ class HardPoses:
             return poses, None
         chosen = int(hardness.multinomial(1, generator=generator))
         jitter = _JITTER * torch.randn(self.shares.shape[1], generator=generator)
-        near = (self.shares[chosen] + jitter).clamp(0, 1)
+        near = (self.shares[chosen] + (jitter / 2 if self.stubborn else jitter)).clamp(0, 1)
+        if self.stubborn:
+            near = near.where(
+                torch.rand(len(near), generator=generator) > _REDRAWN, poses.shares[-1]
+            )
         return Poses(poses.scene, torch.cat([poses.shares[:-1], near[None]]), poses.seeds), chosen
 
     def note(self, poses: Poses, margins: Tensor, revisited: int | None) -> None:
-        """Remember the latest poses that were not safely won. A revisit replaces its original."""
-        keep = torch.cat([self.margins, margins]) < _SAFE_MARGIN
+        """Remember the latest poses that were not safely won."""
+        known = torch.cat([self.margins, margins])
         if revisited is not None:
-            keep[revisited] = False
+            known[revisited] += _CREDIT if self.stubborn else torch.inf
+        keep = known < _SAFE_MARGIN
         self.shares = torch.cat([self.shares, poses.shares])[keep][-_REMEMBERED:]
-        self.margins = torch.cat([self.margins, margins])[keep][-_REMEMBERED:]
+        self.margins = known[keep][-_REMEMBERED:]

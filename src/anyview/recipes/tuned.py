@@ -68,7 +68,7 @@ class Tuned(Search):
         self.softness = 0 if stalled else self.first_softness * _SHARPENING**repeats
         first = self.gradient_views - record.revisits
         self._poses = self._training[range(first, first + self.views_per_step)]
-        self._revisited = None
+        self._revisited, self._hard.stubborn = None, self.revisits and repeats > 0
         if self.revisits and self.live_success >= _REVISIT_ABOVE:
             self._poses, self._revisited = self._hard.revisit(self._poses)
         return self._poses
@@ -86,7 +86,7 @@ class Tuned(Search):
         """Once views keep winning, only the decay of the step is still worth waiting for."""
         recent = self.latest_margins(_WINNING_STREAK)
         own_views = self.record.round_step * self.views_per_step >= _WINNING_STREAK
-        easy = own_views and not (self._hard.margins < 0).any()
+        easy = own_views and not (self._hard.stubborn or (self._hard.margins < 0).any())
         return _HURRY if easy and self.far_ahead(torch.tensor(recent), 0.2) else 1
 
     def _stalled(self) -> bool:
