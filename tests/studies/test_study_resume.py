@@ -110,11 +110,7 @@ def test_ctrl_c_loses_no_step(jobs, tmp_path, widths, undisturbed, width):
         if now.phase.endswith("optimising") and sum(widths) == 6:
             signal.raise_signal(signal.SIGINT)
 
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        stopped = study(jobs, tmp_path / "out", progress=interrupt, batch_jobs=width)
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    stopped = study(jobs, tmp_path / "out", progress=interrupt, batch_jobs=width)
     assert stopped.interrupted
     assert (tmp_path / "out" / "report.html").is_file()
     assert not (tmp_path / "out" / "result.json").exists()
