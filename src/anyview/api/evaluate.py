@@ -7,12 +7,12 @@ from typing import Any, Unpack
 
 from anyview.api import driver
 from anyview.api.inputs import digest
-from anyview.api.models import ModelOptions, Models, has_names
+from anyview.api.models import ModelOptions, Models
 from anyview.api.result import Result, versions
 from anyview.api.robust import pick, refuse_unknown
 from anyview.api.settings import count, scene_for
 from anyview.api.staging import staged
-from anyview.classifier.labels import Labels
+from anyview.classifier.labels import Labels, has_names
 from anyview.errors import InputError
 from anyview.evaluation.assess import assess
 from anyview.evaluation.classes import Classes

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 import torch
 
 from anyview.classifier.classifier import Classifier
-from anyview.classifier.labels import Labels
+from anyview.classifier.labels import Labels, has_names
 from anyview.classifier.surrogate import Surrogate, largest_size
 from anyview.errors import InputError
 from anyview.files.models import DEFAULT_MODEL, load_classifier
@@ -78,10 +78,6 @@ def model_sources(models: Sequence[Model], options: Mapping[str, Any]) -> dict[s
         return None
     kept = {key: value for key, value in options.items() if value is not None and key != "device"}
     return {key: _portable(value) for key, value in {"model": list(models), **kept}.items()}
-
-
-def has_names(labels: Labels) -> bool:
-    return labels != Labels.numbered(len(labels))
 
 
 def _require_same_classes(classifiers: Sequence[Classifier]) -> None:

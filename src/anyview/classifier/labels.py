@@ -141,3 +141,7 @@ def imagenet_descriptions(subset: str) -> list[str]:
     from timm.data import ImageNetInfo  # slow to import, and only ImageNet models need it
 
     return list(ImageNetInfo(subset).label_descriptions())
+
+
+def has_names(labels: Labels) -> bool:
+    return labels != Labels.numbered(len(labels))

@@ -34,7 +34,6 @@ def views_per_batch(pixels: int, device: torch.device) -> int:
 
 class Surrogate:
     def __init__(self, classifiers: Sequence[Classifier]) -> None:
-        self.size = largest_size(classifiers)
         self.device = classifiers[0].device
         self._members = []
         for classifier in classifiers:

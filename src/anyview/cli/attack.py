@@ -1,20 +1,17 @@
 """The command attack."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import anyview
 from anyview.cli import options
 from anyview.cli.display import progress_bar
+from anyview.cli.options import option
 from anyview.cli.robust import INTERRUPTED_STATUS
 
 _DATA = "cifar10, an .npz of images and labels, a folder of class folders, or a CSV of file,label."
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
 def attack(
@@ -22,7 +19,7 @@ def attack(
     model: options.Model = None,
     method: Annotated[
         list[str] | None,
-        _option(
+        option(
             "NAME",
             "fgsm, ifgsm, least-likely, pgd, mifgsm, eot, or none to evaluate only. Repeat it for "
             "several. Default: fgsm and ifgsm.",
@@ -30,28 +27,28 @@ def attack(
     ] = None,
     eps: Annotated[
         list[str] | None,
-        _option("SIZES", "Such as 4/255, or 2/255,4/255,8/255. Default: 4/255, or 0.5 under l2."),
+        option("SIZES", "Such as 4/255, or 2/255,4/255,8/255. Default: 4/255, or 0.5 under l2."),
     ] = None,
-    alpha: Annotated[str | None, _option("SIZE", "Of each step. Default: set from eps.")] = None,
-    steps: Annotated[int | None, _option("N", "Default: enough to reach eps.")] = None,
-    norm: Annotated[str | None, _option("linf|l2", "Default: linf.")] = None,
+    alpha: Annotated[str | None, option("SIZE", "Of each step. Default: set from eps.")] = None,
+    steps: Annotated[int | None, option("N", "Default: enough to reach eps.")] = None,
+    norm: Annotated[str | None, option("linf|l2", "Default: linf.")] = None,
     target: Annotated[
         str | None,
-        _option("CLASS", "A class, random, or listed for a CSV's target column. Default: none."),
+        option("CLASS", "A class, random, or listed for a CSV's target column. Default: none."),
     ] = None,
-    restarts: Annotated[int | None, _option("N", "Random starts for pgd. Default: 1.")] = None,
+    restarts: Annotated[int | None, option("N", "Random starts for pgd. Default: 1.")] = None,
     defence: Annotated[
         list[str] | None,
-        _option("SPEC", "Before every model: jpeg:75, bits:4, noise:0.05, resize-pad or crop."),
+        option("SPEC", "Before every model: jpeg:75, bits:4, noise:0.05, resize-pad or crop."),
     ] = None,
     views: Annotated[
-        int | None, _option("N", "Draws of a random model for each step. Default: 4.")
+        int | None, option("N", "Draws of a random model for each step. Default: 4.")
     ] = None,
     transfer_to: Annotated[
-        list[str] | None, _option("NAME", "A model to judge on but not attack.")
+        list[str] | None, option("NAME", "A model to judge on but not attack.")
     ] = None,
-    per_class: Annotated[int | None, _option("N", "Take a seeded, balanced sample.")] = None,
-    limit: Annotated[int | None, _option("N", "Take the first N images.")] = None,
+    per_class: Annotated[int | None, option("N", "Take a seeded, balanced sample.")] = None,
+    limit: Annotated[int | None, option("N", "Take the first N images.")] = None,
     destruction: Annotated[
         bool,
         typer.Option("--destruction", help="Sweep brightness, contrast, blur, noise and JPEG."),
@@ -60,7 +57,7 @@ def attack(
         bool, typer.Option("--save-images", help="Keep each adversarial set as PNG files.")
     ] = False,
     goal: Annotated[
-        float | None, _option("SHARE", "The success that counts as reached. Default: 0.99.")
+        float | None, option("SHARE", "The success that counts as reached. Default: 0.99.")
     ] = None,
     out: options.Out = None,
     input_size: options.InputSize = None,

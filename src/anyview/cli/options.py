@@ -8,64 +8,64 @@ import typer
 from anyview.errors import InputError
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
+def option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, show_default=False)
 
 
 Out = Annotated[
     Path | None,
-    _option("DIR", "Where results go; the same settings resume a run. Default: under runs/."),
+    option("DIR", "Where results go; the same settings resume a run. Default: under runs/."),
 ]
 Model = Annotated[
     list[str] | None,
-    _option(
+    option(
         "NAME",
         "A timm or torchvision name, a Hugging Face id or file.py:function. Repeat it for several "
         "models. Default: inception_v3.tv_in1k.",
     ),
 ]
-InputSize = Annotated[str | None, _option("N|HxW", "For a model that does not state its size.")]
-Mean = Annotated[str | None, _option("R,G,B", "Normalisation, in place of the model's own.")]
-Std = Annotated[str | None, _option("R,G,B", "Goes with --mean.")]
-Labels = Annotated[Path | None, _option("FILE", "Class names: one on each line, or JSON.")]
-Weights = Annotated[Path | None, _option("FILE", "Your own weights for the architecture.")]
-Device = Annotated[str | None, _option("NAME", "cpu, cuda or mps. Default: the best present.")]
-Target = Annotated[str | None, _option("CLASS", "A name or an index. Default: untargeted.")]
+InputSize = Annotated[str | None, option("N|HxW", "For a model that does not state its size.")]
+Mean = Annotated[str | None, option("R,G,B", "Normalisation, in place of the model's own.")]
+Std = Annotated[str | None, option("R,G,B", "Goes with --mean.")]
+Labels = Annotated[Path | None, option("FILE", "Class names: one on each line, or JSON.")]
+Weights = Annotated[Path | None, option("FILE", "Your own weights for the architecture.")]
+Device = Annotated[str | None, option("NAME", "cpu, cuda or mps. Default: the best present.")]
+Target = Annotated[str | None, option("CLASS", "A name or an index. Default: untargeted.")]
 TrueClasses = Annotated[
     list[str] | None,
-    _option("CLASSES", "Such as 33-37 or 'tabby,tiger cat'. Default: the commonest prediction."),
+    option("CLASSES", "Such as 33-37 or 'tabby,tiger cat'. Default: the commonest prediction."),
 ]
 Scene = Annotated[
-    str | None, _option("NAME|FILE", "A preset or a TOML file. Default: paper-2d or paper-3d.")
+    str | None, option("NAME|FILE", "A preset or a TOML file. Default: paper-2d or paper-3d.")
 ]
 Up = Annotated[
-    str | None, _option("AXIS", "The object stands, with this axis up: x, y, z, -x, -y or -z.")
+    str | None, option("AXIS", "The object stands, with this axis up: x, y, z, -x, -y or -z.")
 ]
 Elevation = Annotated[
-    str | None, _option("LOW,HIGH", "Degrees above the table, for one that stands. Default: 5,60.")
+    str | None, option("LOW,HIGH", "Degrees above the table, for one that stands. Default: 5,60.")
 ]
-Backgrounds = Annotated[Path | None, _option("FOLDER", "Your photos, to go behind the object.")]
+Backgrounds = Annotated[Path | None, option("FOLDER", "Your photos, to go behind the object.")]
 Budget = Annotated[
     float | None,
-    _option(
+    option(
         "DELTA_E",
         "The most change allowed; 2.3 is just noticeable. Default: the least that reaches the "
         "goal, up to 10 for images and 20 for objects.",
     ),
 ]
-Goal = Annotated[float | None, _option("SHARE", "Stop early at this success. Default: 0.99.")]
+Goal = Annotated[float | None, option("SHARE", "Stop early at this success. Default: 0.99.")]
 MaxViews = Annotated[
-    int | None, _option("N", "The most gradient views. Default: 3000, or 12000 for objects.")
+    int | None, option("N", "The most gradient views. Default: 3000, or 12000 for objects.")
 ]
 EvalViews = Annotated[
-    int | None, _option("N", "Views behind the figures. Default: 1000, or 200 for objects.")
+    int | None, option("N", "Views behind the figures. Default: 1000, or 200 for objects.")
 ]
-Seed = Annotated[int | None, _option("N", "Default: 0.")]
+Seed = Annotated[int | None, option("N", "Default: 0.")]
 Printer = Annotated[
     Path | None,
-    _option("FILE", "Use only printable colours: an ICC profile, or the file from calibrate."),
+    option("FILE", "Use only printable colours: an ICC profile, or the file from calibrate."),
 ]
-Recipe = Annotated[str | None, _option("NAME", "tuned (the default), or paper to compare.")]
+Recipe = Annotated[str | None, option("NAME", "tuned (the default), or paper to compare.")]
 
 
 def for_api(parameters: dict[str, Any]) -> dict[str, Any]:

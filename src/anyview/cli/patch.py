@@ -6,37 +6,35 @@ from typing import Annotated
 import typer
 
 from anyview.cli import options
-from anyview.cli.options import _option
+from anyview.cli.options import option
 from anyview.cli.robust import run_and_show
 
 
 def patch(
     photos: Annotated[Path, typer.Argument(metavar="PHOTOS", help="A folder; 25 or more is best.")],
-    target: Annotated[str | None, _option("CLASS", "A name or an index.")] = None,
+    target: Annotated[str | None, option("CLASS", "A name or an index.")] = None,
     area: Annotated[
-        str | None, _option("SHARE|LOW,HIGH", "How much of the view it covers. Default: 0.05.")
+        str | None, option("SHARE|LOW,HIGH", "How much of the view it covers. Default: 0.05.")
     ] = None,
     shape: Annotated[str, typer.Option(metavar="round|square")] = "round",
     rotation: Annotated[
-        float | None, _option("DEGREES", "The most that it turns either way. Default: 45.")
+        float | None, option("DEGREES", "The most that it turns either way. Default: 45.")
     ] = None,
     true: Annotated[
-        list[str] | None, _option("CLASSES", "Default: each photo's prediction with no patch.")
+        list[str] | None, option("CLASSES", "Default: each photo's prediction with no patch.")
     ] = None,
     out: options.Out = None,
     scene: Annotated[
-        str | None, _option("NAME|FILE", "patch (the default), patch-print or a TOML file.")
+        str | None, option("NAME|FILE", "patch (the default), patch-print or a TOML file.")
     ] = None,
     budget: Annotated[
-        float | None, _option("DELTA_E", "The most change from plain grey. Default: no limit.")
+        float | None, option("DELTA_E", "The most change from plain grey. Default: no limit.")
     ] = None,
     printer: options.Printer = None,
     goal: options.Goal = None,
-    max_views: Annotated[
-        int | None, _option("N", "The most gradient views. Default: 4000.")
-    ] = None,
+    max_views: Annotated[int | None, option("N", "The most gradient views. Default: 4000.")] = None,
     eval_views: Annotated[
-        int | None, _option("N", "Views behind the figures. Default: 500.")
+        int | None, option("N", "Views behind the figures. Default: 500.")
     ] = None,
     model: options.Model = None,
     input_size: options.InputSize = None,

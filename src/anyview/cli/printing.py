@@ -1,32 +1,28 @@
 """The commands print, photos, chart and calibrate."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import anyview
 from anyview.cli import options
 from anyview.cli.display import progress_bar
+from anyview.cli.options import option
 
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
-
-
-Paper = Annotated[str, _option("NAME", "a4 (the default), letter, a3, a2, a1 or a0.")]
+Paper = Annotated[str, option("NAME", "a4 (the default), letter, a3, a2, a1 or a0.")]
 
 
 def print_(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")],
-    size: Annotated[str, _option("LENGTH", "The longest side. Default: 70mm.")] = "70mm",
-    out: Annotated[Path | None, _option("DIR", "Default: the run's folder.")] = None,
+    size: Annotated[str, option("LENGTH", "The longest side. Default: 70mm.")] = "70mm",
+    out: Annotated[Path | None, option("DIR", "Default: the run's folder.")] = None,
     resolution: Annotated[
         str | None,
-        _option("LENGTH", "The printer's finest detail. Default: 0.2mm, or 0.1mm on paper."),
+        option("LENGTH", "The printer's finest detail. Default: 0.2mm, or 0.1mm on paper."),
     ] = None,
     paper: Paper = "a4",
-    limit: Annotated[int | None, _option("N", "An attack's first N images. Default: 6.")] = None,
+    limit: Annotated[int | None, option("N", "An attack's first N images. Default: 6.")] = None,
 ) -> None:
     """Write a run at true size: 3MF and OBJ for an object, PDF for the rest."""
     print(repr(anyview.print_run(**locals())))
@@ -37,14 +33,14 @@ def photos(
         Path, typer.Argument(metavar="FOLDER|VIDEO", help="Photographs of the print.")
     ],
     run: Annotated[Path, typer.Option("--run", metavar="RUN", help="The run that was printed.")],
-    out: Annotated[Path | None, _option("DIR", "Where results go. Default: under runs/.")] = None,
+    out: Annotated[Path | None, option("DIR", "Where results go. Default: under runs/.")] = None,
     whole: Annotated[
         bool, typer.Option("--whole", help="Classify each photograph without looking for markers.")
     ] = False,
-    frames: Annotated[int | None, _option("N", "Taken evenly from a video. Default: 100.")] = None,
-    model: Annotated[list[str] | None, _option("NAME", "Default: the run's.")] = None,
-    target: Annotated[str | None, _option("CLASS", "Default: the run's.")] = None,
-    true: Annotated[list[str] | None, _option("CLASSES", "Default: the run's.")] = None,
+    frames: Annotated[int | None, option("N", "Taken evenly from a video. Default: 100.")] = None,
+    model: Annotated[list[str] | None, option("NAME", "Default: the run's.")] = None,
+    target: Annotated[str | None, option("CLASS", "Default: the run's.")] = None,
+    true: Annotated[list[str] | None, option("CLASSES", "Default: the run's.")] = None,
     input_size: options.InputSize = None,
     mean: options.Mean = None,
     std: options.Std = None,
@@ -60,7 +56,7 @@ def photos(
 
 
 def chart(
-    out: Annotated[Path, _option("FILE", "Default: chart.pdf.")] = Path("chart.pdf"),
+    out: Annotated[Path, option("FILE", "Default: chart.pdf.")] = Path("chart.pdf"),
     paper: Paper = "a4",
 ) -> None:
     """Write the colour chart that calibrate reads."""
@@ -72,7 +68,7 @@ def calibrate(
     source: Annotated[
         Path, typer.Argument(metavar="PHOTO|FOLDER", help="Photographs of the printed chart.")
     ],
-    out: Annotated[Path, _option("FILE", "Default: printer.json.")] = Path("printer.json"),
+    out: Annotated[Path, option("FILE", "Default: printer.json.")] = Path("printer.json"),
 ) -> None:
     """Measure a printer's colours, for --printer, from a photograph of the chart."""
     print(repr(anyview.calibrate(source, out)))

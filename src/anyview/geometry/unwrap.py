@@ -8,11 +8,11 @@ import math
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from anyview.geometry.coverage import flat_areas, overlaps
 from anyview.geometry.packing import pack
+from anyview.geometry.surface import connected
 
 _AXES = torch.cat([torch.eye(3), -torch.eye(3)])
 _LEAST_FACING = 0.3  # the cosine below which a face would be too foreshortened in a chart
@@ -79,8 +79,7 @@ def neighbours(faces: Tensor, piece: Tensor) -> Tensor:
 
 def components(pairs: Tensor, label: Tensor) -> Tensor:
     """Number the connected groups of faces that share a `label` [F]."""
-    graph = _graph(pairs[:, label[pairs[0]] == label[pairs[1]]], len(label))
-    return torch.from_numpy(connected_components(graph, directed=False)[1]).long()
+    return connected(pairs[:, label[pairs[0]] == label[pairs[1]]], len(label))
 
 
 def _graph(pairs: Tensor, faces: int) -> sparse.csr_array:

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from anyview.geometry.mesh import Mesh
+from anyview.geometry.surface import connected
 
 _TOLERANCE = 1e-6  # of the longest side: a few times the rounding of float32
 
@@ -72,8 +71,7 @@ def soundness(mesh: Mesh) -> Soundness:
 
 
 def _components(count: int, these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    links = coo_array((np.ones(len(these), bool), (these, those)), shape=(count, count))
-    return connected_components(links, directed=False)[1].astype(np.int64)
+    return connected(torch.from_numpy(np.stack([these, those])), count).numpy()
 
 
 def _merge_points(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -55,11 +55,9 @@ PRESETS = {
 }
 
 STAGES: dict[str, type[Stage]] = {
-    stage.name(): stage for stage in (Affine, Orbit, Printer, Background, Lighting, Noise)
-}
-STAGES |= {
     stage.name(): stage
     for stage in (
+        *(Affine, Orbit, Printer, Background, Lighting, Noise),
         *(Framing, Sheet, Placement),
         *(Ink, Paper, Shading, Glare),
         *(Clutter, Backdrops),

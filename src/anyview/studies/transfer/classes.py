@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from anyview.classifier.labels import IMAGENET_CLASSES, Labels
+from anyview.classifier.labels import IMAGENET_CLASSES, Labels, has_names
 from anyview.errors import InputError
 from anyview.files.datasets import Dataset
-from anyview.studies.transfer.models import has_names
 
 _WORDNET_ID = re.compile(r"n\d{8}")
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from anyview.classifier.classifier import Classifier
 from anyview.classifier.defences import defend
-from anyview.classifier.labels import Labels
+from anyview.classifier.labels import Labels, has_names
 from anyview.classifier.network import Network
 from anyview.classifier.surrogate import Surrogate
 from anyview.errors import InputError
@@ -81,10 +81,6 @@ def load_models(
     labels = next(alike, first)
     titles = titles_of(name for name, _, _ in loaded)
     return [Model(n, titles[n], c, _columns(n, c, labels), s) for n, c, s in loaded], labels
-
-
-def has_names(labels: Labels) -> bool:
-    return labels != Labels.numbered(len(labels))
 
 
 def named(given: Any) -> list[tuple[str, Any]]:
