@@ -1,7 +1,7 @@
 """A faster copy of a network for the optimiser, used only once it agrees with the original."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from anyview import seeds
 from anyview.classifier.folding import fold_batch_norm
+from anyview.classifier.winograd import use_winograd
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,11 @@ class Rewrite:
     folded: bool = False
     channels_last: bool = False
     bfloat16: bool = False
+    winograd: bool = False
 
     def __str__(self) -> str:
         parts = ["folded batch norm"] * self.folded + ["channels-last"] * self.channels_last
+        parts += ["Winograd"] * self.winograd
         return ", ".join([*parts, "bfloat16" if self.bfloat16 else "float32"])
 
 
@@ -44,20 +47,22 @@ def has_bfloat16(device: torch.device) -> bool:
 def speed_up(module: nn.Module, example: Tensor, bfloat16: bool) -> FastNetwork:
     """The fastest rewrite of `module` whose logits and gradient on `example` match its own."""
     plain = FastNetwork(module, Rewrite())
-    expected = _respond(plain, example)
-    for rewrite in _rewrites(bfloat16):
+    expected = respond(plain, example)
+    for rewrite in _rewrites(bfloat16, example.device):
         try:
             with seeds.seeded(0, example.device):
                 network = FastNetwork(_rewritten(module, rewrite, example), rewrite)
-            if _agrees(_respond(network, example), expected, rewrite):
+            if _agrees(respond(network, example), expected, rewrite):
                 return network
         except Exception:  # a user's model may fail in any way once it is rewritten
             continue
     return plain
 
 
-def _rewrites(bfloat16: bool) -> Iterator[Rewrite]:
+def _rewrites(bfloat16: bool, device: torch.device) -> Iterator[Rewrite]:
     for low_precision in [True, False] if bfloat16 else [False]:
+        if device.type == "cpu" and not low_precision:
+            yield Rewrite(folded=True, channels_last=True, winograd=True)
         yield Rewrite(folded=True, channels_last=True, bfloat16=low_precision)
         yield Rewrite(folded=True, bfloat16=low_precision)
         yield Rewrite(channels_last=True, bfloat16=low_precision)
@@ -72,11 +77,14 @@ def _rewritten(module: nn.Module, rewrite: Rewrite, example: Tensor) -> nn.Modul
             layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
         if rewrite.bfloat16 and isinstance(layer, nn.Conv2d | nn.Linear):
             layer.bfloat16()  # or autocast would convert the weights on every call
+    if rewrite.winograd:
+        use_winograd(module)
     return module.requires_grad_(False)
 
 
 @torch.enable_grad()
-def _respond(network: FastNetwork, example: Tensor) -> tuple[Tensor, Tensor]:
+def respond(network: Callable[[Tensor], Tensor], example: Tensor) -> tuple[Tensor, Tensor]:
+    """The logits, and one of their gradients."""
     images = example.clone().requires_grad_()
     with seeds.seeded(0, example.device):
         logits = network(images)

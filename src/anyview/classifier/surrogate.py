@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import disable_saved_tensors_hooks
 
-from anyview import seeds
 from anyview.classifier.classifier import Classifier
-from anyview.classifier.fast import FastNetwork, has_bfloat16, speed_up
+from anyview.classifier.fast import FastNetwork, has_bfloat16, respond, speed_up
 from anyview.classifier.probes import probe_pictures
 from anyview.classifier.smoothing import SmoothedBackward
 from anyview.scene.flat import resize
@@ -62,17 +61,18 @@ class Surrogate:
         ]
 
 
-@torch.enable_grad()
 def _can_be_smoothed(network: FastNetwork, example: Tensor) -> bool:
     """Those that cannot, such as networks with checkpointing, keep their exact gradient."""
-    images = example.clone().requires_grad_()
+
+    def smoothed(images: Tensor) -> Tensor:
+        with SmoothedBackward(images.new_tensor([_PROBE_SOFTNESS])):
+            return network(images)
+
     try:
         # Checkpointing works through these hooks. It would recompute without the smoothing, and
         # might then give a wrong gradient with no error.
-        with seeds.seeded(0, example.device), disable_saved_tensors_hooks("checkpointing"):
-            with SmoothedBackward(example.new_tensor([_PROBE_SOFTNESS])):
-                logits = network(images)
-            (gradient,) = torch.autograd.grad((logits[:, 0] - logits[:, -1]).sum(), images)
+        with disable_saved_tensors_hooks("checkpointing"):
+            _, gradient = respond(smoothed, example)
     except Exception:  # a user's model may fail in any way
         return False
     return bool(gradient.isfinite().all())
