@@ -120,8 +120,11 @@ ACTIVATIONS = [
     torch.relu,
     in_place,
     nn.ReLU(inplace=True),
-    nn.GELU(),
-    nn.GELU("tanh"),
+    nn.ReLU6(inplace=True),
+    functional.relu6,
+    nn.Hardtanh(-2, 3),
+    nn.LeakyReLU(0.2, inplace=True),
+    functional.leaky_relu,
     nn.SiLU(inplace=True),
 ]
 
@@ -173,6 +176,15 @@ def test_attention_passes_less_gradient_to_queries_and_keys_only():
     def attend(x):
         return functional.scaled_dot_product_attention(*x).square()
 
-    (result, soft), (expected, exact) = (respond(attend, parts, [s]) for s in (1 / 3, 0.0))
+    (result, soft), (expected, exact) = (respond(attend, parts, [s]) for s in (1.0, 0.0))
     assert torch.equal(result, expected)
     torch.testing.assert_close(soft, exact * torch.tensor([0.5, 0.5, 1]).view(3, 1, 1, 1, 1))
+
+
+@pytest.mark.parametrize("gelu", [nn.GELU(), nn.GELU("tanh")])
+def test_a_gelu_branch_passes_less_gradient_than_its_shortcut(gelu):
+    x = torch.randn(2, 5, 4, generator=torch.Generator().manual_seed(0))
+    result, derivative = respond(lambda x: x + gelu(x), x, [0.5, 0.0])
+    assert torch.equal(result, x + gelu(x))
+    (branch,) = torch.autograd.grad(gelu(x.requires_grad_()).sum(), x)
+    torch.testing.assert_close(derivative, 1 + branch * torch.tensor([0.5, 1]).view(2, 1, 1))

@@ -18,36 +18,49 @@ from torch.overrides import TorchFunctionMode
 _SAMPLE_SIDE = 8
 _LEAST_PLACES = 9
 _LARGEST_EXPONENT = 30
-_ATTENTION_DAMPING = 3.0
-_GAUSSIAN_PER_LOGISTIC = 1.7  # sigmoid(x) is close to the normal distribution function of x / 1.7
+_ATTENTION_DAMPING = 1.0
+_BRANCH_DAMPING = 2.0
 
 
-def _soft_relu(x: Tensor, width: Tensor) -> Tensor:
+# Each takes an activation's own arguments after `width`, and tends to its derivative as the width
+# goes to zero.
+def _soft_relu(x: Tensor, width: Tensor, inplace: bool = False) -> Tensor:
     return (x * width.reciprocal()).sigmoid_()
 
 
-def _soft_gelu(x: Tensor, width: Tensor) -> Tensor:
-    stretch = (1 + (_GAUSSIAN_PER_LOGISTIC * width).square()).rsqrt()
-    return torch.ops.aten.gelu_backward(x.new_ones(()).expand_as(x), x * stretch)
+def _soft_leaky_relu(
+    x: Tensor, width: Tensor, negative_slope: float = 0.01, inplace: bool = False
+) -> Tensor:
+    return _soft_relu(x, width).mul_(1 - negative_slope).add_(negative_slope)
 
 
-def _soft_silu(x: Tensor, width: Tensor) -> Tensor:
+def _soft_hardtanh(
+    x: Tensor, width: Tensor, min_val: float = -1, max_val: float = 1, inplace: bool = False
+) -> Tensor:
+    return _soft_relu(x - min_val, width).sub_(_soft_relu(x - max_val, width))
+
+
+def _soft_relu6(x: Tensor, width: Tensor, inplace: bool = False) -> Tensor:
+    return _soft_hardtanh(x, width, 0, 6)
+
+
+def _soft_silu(x: Tensor, width: Tensor, inplace: bool = False) -> Tensor:
     stretch = (1 + width.square()).rsqrt()
     return torch.ops.aten.silu_backward(x.new_ones(()).expand_as(x), x * stretch)
 
 
-# Each tends to the exact derivative as the width goes to zero. GELU and SiLU keep their own shape:
-# most of a transformer's units sit where that derivative is negative, and a sigmoid's never is.
-_SOFT_DERIVATIVES: dict[Callable[..., Any], Callable[[Tensor, Tensor], Tensor]] = {
+_SOFT_DERIVATIVES: dict[Callable[..., Any], Callable[..., Tensor]] = {
     functional.relu: _soft_relu,
     torch.relu: _soft_relu,
     torch.relu_: _soft_relu,
     Tensor.relu: _soft_relu,
     Tensor.relu_: _soft_relu,
-    functional.gelu: _soft_gelu,
+    functional.leaky_relu: _soft_leaky_relu,
+    functional.hardtanh: _soft_hardtanh,
+    functional.relu6: _soft_relu6,
     functional.silu: _soft_silu,
 }
-_SWITCHES = (functional.max_pool2d, functional.scaled_dot_product_attention)
+_OTHERS = (functional.max_pool2d, functional.gelu, functional.scaled_dot_product_attention)
 
 
 class _SoftActivation(torch.autograd.Function):
@@ -62,6 +75,19 @@ class _SoftActivation(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return gradient * ctx.saved_tensors[0], None, None
+
+
+class _Scaled(torch.autograd.Function):
+    """Passes back only a share of the gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, share: Tensor) -> Tensor:
+        ctx.share = share
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient * ctx.share, None
 
 
 class _SoftMaxPool(torch.autograd.Function):
@@ -94,15 +120,22 @@ class SmoothedBackward(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        is_soft = func in _SOFT_DERIVATIVES or func in _SWITCHES
+        is_soft = func in _SOFT_DERIVATIVES or func in _OTHERS
         if not (is_soft and args and args[0].requires_grad and args[0].ndim > 1):
             return func(*args, **kwargs)
         if func is functional.max_pool2d:
             return self._max_pool(*args, **kwargs)
         if func is functional.scaled_dot_product_attention:
-            return func(*map(self._damped, args[:2]), *args[2:], **kwargs)
+            # Where attention goes changes from view to view.
+            query, key = (self._damped(part, _ATTENTION_DAMPING) for part in args[:2])
+            return func(query, key, *args[2:], **kwargs)
+        if func is functional.gelu:
+            # GELU is smooth already, and widening it does harm. It sits in the side branches of
+            # residual networks, whose gradient is less steady than the shortcut's.
+            return func(self._damped(args[0], _BRANCH_DAMPING), *args[1:], **kwargs)
         values = args[0].detach()
-        derivative = _SOFT_DERIVATIVES[func](values, self._mean_and_width(values)[1])
+        _, width = self._mean_and_width(values)
+        derivative = _SOFT_DERIVATIVES[func](values, width, *args[1:], **kwargs)
         return _SoftActivation.apply(args[0], lambda x: func(x, *args[1:], **kwargs), derivative)
 
     def _max_pool(
@@ -130,10 +163,8 @@ class SmoothedBackward(TorchFunctionMode):
             )
         return soft
 
-    def _damped(self, query_or_key: Tensor) -> Tensor:
-        """Where attention goes changes from view to view, so pass less gradient that way."""
-        share = 1 / (1 + _ATTENTION_DAMPING * self._softness_of(query_or_key))
-        return torch.lerp(query_or_key.detach(), query_or_key, share.to(query_or_key.dtype))
+    def _damped(self, x: Tensor, damping: float) -> Tensor:
+        return _Scaled.apply(x, (1 + damping * self._softness_of(x)).reciprocal().to(x.dtype))
 
     def _softness_of(self, x: Tensor) -> Tensor:
         # Some layers fold windows or heads into the batch axis, and then lose track of the views.

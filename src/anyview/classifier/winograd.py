@@ -28,7 +28,7 @@ _CACHED_VALUES = 2**20
 
 
 class _Axis(NamedTuple):
-    """The transforms of the input [points, points], kernel [points, taps], output [tile, points]."""
+    """For the input [points, points], the kernel [points, taps] and the output [tile, points]."""
 
     into: Tensor
     kernel: Tensor
