@@ -83,3 +83,27 @@ def test_the_loss_is_minus_log_probability_of_the_wanted_classes(targeted):
     wanted = marked if targeted else ~marked
     torch.testing.assert_close(goal.loss(logits), -logits.softmax(1)[:, wanted].sum(1).log())
     assert torch.equal(goal.margin(logits) > 0, wanted[logits.argmax(1)])
+
+
+def loss_gradient(logits, wanted, softness):
+    logits = torch.tensor([logits], requires_grad=True)
+    loss = Goal.of(torch.tensor([wanted]), targeted=True).loss(logits, softness)
+    return loss.detach(), torch.autograd.grad(loss.sum(), logits)[0][0]
+
+
+def test_softness_spreads_the_push_over_the_rivals_of_a_lost_view_only():
+    wanted, soft = [True, False, False, False], torch.tensor([1.0])
+    lost = [-20.0, 20, 0, -torch.inf]
+    exact_loss, exact = loss_gradient(lost, wanted, None)
+    soft_loss, spread = loss_gradient(lost, wanted, soft)
+    assert soft_loss == exact_loss
+    torch.testing.assert_close(exact, torch.tensor([-1.0, 1, 0, 0]))
+    torch.testing.assert_close(spread, torch.tensor([-1, 0.5, 0.5, 0]))
+    torch.testing.assert_close(loss_gradient(lost, wanted, 0 * soft)[1], exact)
+    won = [loss_gradient([9.0, 2, 0, -3], wanted, s)[1] for s in (None, soft)]
+    torch.testing.assert_close(*(gradient / gradient[0] for gradient in won), atol=2e-3, rtol=0)
+
+
+def test_softness_changes_nothing_against_one_true_class():
+    task = [0.0, 9, 2], [True, False, True]
+    torch.testing.assert_close(*(loss_gradient(*task, s) for s in (None, torch.tensor([0.3]))))

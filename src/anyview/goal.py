@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 INSATIABLE = 1e4
+_INDIFFERENCE_PER_SOFTNESS = 2.3
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,20 @@ class Goal:
         wanted, unwanted = self._split(logits)
         return wanted.amax(-1) - unwanted.amax(-1)
 
-    def loss(self, logits: Tensor) -> Tensor:
+    def loss(self, logits: Tensor, softness: Tensor | None = None) -> Tensor:
+        """`softness`, one for each row, changes only the gradient, and only of views that are far
+        from won. Which class beats the wanted ones there is an accident of the view, so part of
+        the push against it goes against the average unwanted class instead."""
         wanted, unwanted = self._split(logits)
-        return functional.softplus(self.confidence + unwanted.logsumexp(-1) - wanted.logsumexp(-1))
+        rival = unwanted.logsumexp(-1)
+        deficit = rival - wanted.logsumexp(-1)
+        if softness is not None:
+            counted = unwanted.isfinite()
+            average = unwanted.where(counted, 0).sum(-1) / counted.sum(-1)
+            share = (_INDIFFERENCE_PER_SOFTNESS * softness).clamp(max=1)
+            detour = share * deficit.detach().sigmoid() * (average - rival)
+            deficit = deficit + (detour - detour.detach())
+        return functional.softplus(self.confidence + deficit)
 
     def _split(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         return logits.where(self.wanted, -torch.inf), logits.where(~self.wanted, -torch.inf)

@@ -81,6 +81,7 @@ def _through_classifier(
         rows = slice(start, start + surrogate.batch_size)
         batch = images[rows].detach().clamp(min=_ALMOST_BLACK).requires_grad_()
         logits = surrogate(batch, softness[rows])
-        gradients += torch.autograd.grad(goal[rows].loss(logits).mean(0).sum(), batch)
+        soft = logits.new_tensor(softness[rows]) if any(softness[rows]) else None
+        gradients += torch.autograd.grad(goal[rows].loss(logits, soft).mean(0).sum(), batch)
         margins.append(goal[rows].margin(logits.detach()).amin(0))
     return torch.cat(gradients), torch.cat(margins)
