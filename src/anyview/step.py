@@ -1,5 +1,6 @@
 """Ways to turn a gradient into a move. Each returns a direction of descent; the loop scales it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -66,10 +67,11 @@ class Steepest:
 
     weights: Tensor  # [jobs, 1, H, W], summing to 1
     memory: float
+    precondition: Callable[[Tensor], Tensor] = lambda gradient: gradient
     typical_square: Tensor | None = None
 
     def __call__(self, gradient: Tensor) -> Tensor:
-        direction = gradient / self.weights
+        direction = self.precondition(gradient) / self.weights
         square = per_job_sum(direction.square() * self.weights)
         earlier = square if self.typical_square is None else self.typical_square
         self.typical_square = torch.lerp(square, earlier, self.memory)

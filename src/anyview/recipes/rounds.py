@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from statistics import NormalDist
 from typing import Any, ClassVar
 
@@ -22,6 +23,7 @@ from anyview.subject.base import Subject
 
 _BATCH = 4
 _LEAST_VALIDATION_VIEWS = 32
+_AMPLE_VIEWS = 64
 _MOST_VALIDATION_VIEWS = 1000
 _DISTANCE_VIEWS = 16
 _LIVE_VIEWS = 50
@@ -168,11 +170,13 @@ class Search(Task):
         # passing takes a success rate comfortably above it.
         tolerated = 1 - self.brief.goal
         needed = min(_MOST_VALIDATION_VIEWS, math.ceil(1.5 / max(tolerated, 1e-9) - 1e-6))
-        needed = max(needed, 2 * _LEAST_VALIDATION_VIEWS)
+        needed = max(needed, _AMPLE_VIEWS)
         allowed = max(0, math.floor(needed * tolerated - 1.3 * math.sqrt(needed * tolerated)))
+        # Training views are new when they are classified, so a run of wins there is evidence too.
+        streak = sum(1 for _ in takewhile(lambda m: m > 0, self.latest_margins(_LIVE_VIEWS)[::-1]))
         for margins in self._validation_margins(saved, needed):
             losses = len(margins) - int((margins > 0).sum())
-            ample = len(margins) >= 2 * _LEAST_VALIDATION_VIEWS and self.far_ahead(margins, 1.2)
+            ample = len(margins) + streak >= _AMPLE_VIEWS and self.far_ahead(margins, 1.2)
             settled = losses > allowed or ample or not thoroughly
             if len(margins) >= _LEAST_VALIDATION_VIEWS and settled:
                 break

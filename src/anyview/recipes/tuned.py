@@ -17,6 +17,7 @@ from anyview.step import Steepest
 from anyview.subject.base import Subject
 
 _FIRST_ROUND_VIEWS = {"image": 200, "object": 400, "patch": 1000}
+_QUICK_TRY_VIEWS = 64  # enough for most images, where the budget is given
 _FIRST_DISTANCE = {"image": 1.6, "object": 5.0}
 # Steps are in proportion to the budget, or to this where a budget may be too loose to bind.
 _WIDEST_SCALE = {"image": 5.0, "object": 10.0, "patch": 20.0}
@@ -26,6 +27,7 @@ _MEASURE_EVERY = 25
 _STRIDE = 4.3  # a round's first step, as a share of the budget, times the root of its length
 _GENTLE_STRIDE = 0.3
 _NEARLY = 0.07  # short of the goal, at most, for a round of polish
+_FAR_SHORT = 0.3  # of the goal
 _WINNING_STREAK = 30
 _HURRY = 5
 _REVISIT_ABOVE = 0.6  # live success; below it, hard poses are common enough
@@ -45,7 +47,7 @@ class Tuned(Search):
         self.budget = LabBall(subject.original, 0, subject.weights)
         if gamut := subject.gamut:
             self.budget = PrintableBall(subject.original, 0, subject.weights, subject.given, gamut)
-        self.step = Steepest(subject.weights, memory=0.8)
+        self.step = Steepest(subject.weights, 0.8, subject.precondition)
         # Views blur the canvas and show more than its free part, so delta_e is less than the
         # length of the change. This ratio is measured as the run goes.
         self._visible_share = 1.0
@@ -112,15 +114,19 @@ class Tuned(Search):
         trials = self.record.trials
         first_steps = _FIRST_ROUND_VIEWS[self.subject.kind] // self.views_per_step
         polish = False
-        if not trials or trials[-1].knob != distance:
+        if not trials and self.subject.kind == "image" and not self.brief.minimise:
+            steps = _QUICK_TRY_VIEWS // self.views_per_step
+        elif not trials or trials[-1].knob != distance:
             steps = round(first_steps * 1.2 ** len(trials))
         else:
-            nearly = trials[-1].wins / trials[-1].views >= self.brief.goal - _NEARLY
+            success = trials[-1].wins / trials[-1].views
+            nearly = success >= self.brief.goal - _NEARLY
             # A bold round that is shorter than the run so far would only undo it.
             polish = nearly and (
                 not self.record.round.polish or self.steps_left < self.record.steps
             )
-            steps = max(first_steps, self.record.steps) // 2 if polish else 2 * self.record.steps
+            longer = (4 if success < _FAR_SHORT * self.brief.goal else 2) * self.record.steps
+            steps = max(first_steps, self.record.steps) // 2 if polish else longer
         steps = steps if self.steps_left >= 1.5 * steps else self.steps_left
         return Round(distance, steps, polish)
 

@@ -88,6 +88,10 @@ class Subject(ABC):
     def training_view(self, poses: Poses, step: int) -> View:
         return self.view(poses)
 
+    def precondition(self, gradient: Tensor) -> Tensor:
+        """Favour the kinds of change that the gradient neglects. Within a budget, none are."""
+        return gradient
+
     def rounded(self, row: Tensor) -> Tensor:
         """What is left of `row` once it is saved."""
         return (self.original + ((row - self.original) * 255).round() / 255).clamp(0, 1)

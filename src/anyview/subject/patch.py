@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torchvision.transforms.v2.functional import gaussian_blur
 
 from anyview.colour import to_bytes
 from anyview.scene import Frame, Poses, Scene, Size, View
@@ -19,6 +20,9 @@ _GREY = 128 / 255
 _LEAST_SIDE = 8
 _RIM = 1.0  # pixels beyond a round patch's edge that sampling still blends in
 _MOST_TRAINING_ZOOM = 1.3
+_BLUR_SIGMA, _BLUR_TAPS = [1.5, 1.5], [9, 9]
+_SHAPE_BOOST = 4
+_COLOUR_BOOST = 4
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,13 @@ class Patch(Subject):
             crops.append(crop(photo, self.size, zoom, *(chance.random() for _ in range(3))))
         paste = self._on(torch.cat(crops), poses)
         return View(lambda row: paste(self.unpack(row)), poses)
+
+    def precondition(self, gradient: Tensor) -> Tensor:
+        # With no budget to hold it back, the plain gradient fills the patch with grey speckle.
+        # Shapes and colours are what win.
+        coarse = gaussian_blur(self.unpack(gradient) * self.free, _BLUR_TAPS, _BLUR_SIGMA)
+        boost = gradient.new_tensor([1, _COLOUR_BOOST, _COLOUR_BOOST]).view(3, 1, 1)
+        return boost * (gradient + _SHAPE_BOOST * self._pack(coarse))
 
     def _on(self, photos: Tensor, poses: Poses) -> Projection:
         return _paste(poses, self.size, self._is_round, photos.to(self.canvas.device))
