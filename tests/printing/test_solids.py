@@ -111,3 +111,12 @@ def test_parts_that_touch_are_manifold_by_index(offset):
 def test_a_cavity_keeps_facing_inwards():
     cube = trimesh.creation.box().triangles
     assert as_trimesh(weld(soup([*(2 * cube), *cube[:, ::-1]]))).volume == pytest.approx(7)
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_each_part_faces_outwards_whichever_way_the_others_do(flipped):
+    cube = trimesh.creation.box().triangles
+    triangles = np.array([*(3 * cube), *cube[:, ::-1], *(2 * cube[:, ::-1] + 5)])
+    welded = weld(soup(triangles[:, ::-1] if flipped else triangles))
+    assert as_trimesh(welded).volume == pytest.approx(27 - 1 + 8)
+    assert torch.allclose(welded.uv, welded.vertices[welded.faces][..., :2].float())

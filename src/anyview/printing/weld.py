@@ -43,8 +43,8 @@ def weld(mesh: Mesh) -> Mesh:
     faces, uv = faces[kept], mesh.uv.numpy()[kept]
     turned = _against_neighbours(faces)
     faces[turned], uv[turned] = faces[turned, ::-1], uv[turned, ::-1]
-    if _volume(points, faces) < 0:
-        faces, uv = faces[:, ::-1].copy(), uv[:, ::-1].copy()
+    turned = _inside_out(points, faces)
+    faces[turned], uv[turned] = faces[turned, ::-1], uv[turned, ::-1]
     corner_vertices = _glue(faces)
     vertices = np.empty((corner_vertices.max(initial=-1) + 1, 3))
     vertices[corner_vertices] = points[faces.ravel()]
@@ -111,6 +111,31 @@ def _against_neighbours(faces: np.ndarray) -> np.ndarray:
     front, back = sides[::2], sides[1::2]
     votes = np.bincount(front, minlength=len(sides))
     return (votes[front] < votes[back]) | (votes[front] == votes[back]) & (front > back)
+
+
+def _inside_out(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """The faces of parts that face inwards. A part within another's bounds may be a cavity, so
+    it turns only with that one. Open parts have no inside, and turn with the whole."""
+    if not len(faces):
+        return np.zeros(0, bool)
+    edges, _ = _half_edges(faces)
+    pairs = _plain_pairs(edges) // 3
+    parts = _components(len(faces), *pairs)
+    corners = (points - points.mean(0))[faces]
+    volumes = np.bincount(parts, np.linalg.det(corners))
+    low, high = np.full((len(volumes), 3), np.inf), np.full((len(volumes), 3), -np.inf)
+    np.minimum.at(low, parts, corners.min(1))
+    np.maximum.at(high, parts, corners.max(1))
+    closed = np.bincount(parts[pairs.ravel()], minlength=len(volumes)) == 3 * np.bincount(parts)
+    turned = np.where(closed, volumes < 0, volumes.sum() < 0)
+    if turned.any():
+        for part in np.flatnonzero(closed):
+            around = np.flatnonzero(((low < low[part]) & (high > high[part])).all(1))
+            if len(around):
+                turned[part] = turned[
+                    around[np.ptp([low[around], high[around]], 0).sum(1).argmax()]
+                ]
+    return turned[parts]
 
 
 def _glue(faces: np.ndarray) -> np.ndarray:
