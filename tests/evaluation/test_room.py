@@ -6,6 +6,7 @@ import pytest
 import torch
 import toy
 import trimesh
+from PIL import Image
 
 import anyview
 from anyview.api.staging import staged
@@ -101,3 +102,18 @@ def test_evaluate_reports_the_rooms_conditions_and_says_that_they_are_simulated(
     assert "lamp kelvin" in again.summary["by_parameter"]
     assert any("simulated" in note for note in again.notes)
     assert again.delta_e == pytest.approx(made.delta_e)
+
+
+def test_the_rooms_need_no_backgrounds_and_print_no_warnings(ball, tmp_path, capfd):
+    (walls := tmp_path / "walls").mkdir()
+    Image.new("RGB", (40, 40)).save(walls / "a.png")
+    model, run = {"model": toy.network(), "input_size": 32}, tmp_path / "run"
+    quick = {"budget": 8, "max_views": 2, "eval_views": 1}
+    anyview.robust_object(ball, target=2, backgrounds=walls, out=run, **model, **quick)
+    moved = walls.rename(tmp_path / "moved")
+    plain, given = (
+        anyview.evaluate(run, renderer="mitsuba", eval_views=1, backgrounds=folder, **model)
+        for folder in (None, moved)
+    )
+    assert torch.equal(plain.samples, given.samples) and "is unused" in given.notes[-1]
+    assert "WARN" not in "".join(capfd.readouterr())

@@ -48,7 +48,8 @@ def evaluate(
     if before["kind"] == "patch" and scene is PRESETS.get(scene.name):
         # A preset changes the printing and the camera, not the size that the patch was made for.
         scene = Scene(_scene_of(earlier).geometry, *scene.stages[1:], name=scene.name)
-    scene = staged(scene, {"up": up, "elevation": elevation, "backgrounds": backgrounds})
+    staging = {"up": up, "elevation": elevation, "backgrounds": backgrounds}
+    scene = staged(scene, staging, read=renderer != "mitsuba" or backgrounds is not None)
     settings = before["settings"] | {"scene": scene.describe(), "scene_name": scene.name}
     if eval_views is None and renderer == "mitsuba":
         eval_views = PATH_TRACED_VIEWS
@@ -80,6 +81,8 @@ def evaluate(
     figures, samples = assess(shown, models.classifiers, scene, classes, seed, views, advance)
     if renderer == "mitsuba":
         figures["notes"].append(SIMULATED)
+        if backgrounds is not None:
+            figures["notes"].append("The rooms are their own background: --backgrounds is unused.")
     if "model" not in model_options and models.fingerprints != earlier.identity["model"]:
         figures["notes"].append("The model has changed since the run was made.")
     summary = {

@@ -21,8 +21,8 @@ class StagingOptions(TypedDict, total=False):
     backgrounds: str | Path | None  # a folder of photos
 
 
-def staged(scene: Scene, options: Mapping[str, Any]) -> Scene:
-    """`scene` with the options applied, and with the photos that it names read in."""
+def staged(scene: Scene, options: Mapping[str, Any], *, read: bool = True) -> Scene:
+    """`scene` with the options applied, and with the photos that it names read in if `read`."""
     given = {k: options[k] for k in StagingOptions.__annotations__ if options.get(k) is not None}
     geometry, *stages = scene.stages
     if given:
@@ -33,7 +33,7 @@ def staged(scene: Scene, options: Mapping[str, Any]) -> Scene:
             stages.append(Backdrops(folder=str(folder)))
         if given:
             geometry = _standing(geometry, given)
-    return Scene(geometry, *map(_with_photos, stages), name=scene.name)
+    return Scene(geometry, *(map(_with_photos, stages) if read else stages), name=scene.name)
 
 
 def _standing(geometry: Viewpoint, given: dict[str, Any]) -> Viewpoint:

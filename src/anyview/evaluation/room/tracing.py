@@ -1,6 +1,7 @@
 """The light that reaches the camera."""
 
 import itertools
+import math
 from typing import Any
 
 import mitsuba as mi
@@ -47,6 +48,7 @@ def trace(parts: dict[str, Any], camera: Any, seed: Any) -> np.ndarray:
 
     def render(samples: int, **settings: Any) -> np.ndarray:
         samples *= max(1, round(_LEAST_SIDE / (columns * rows) ** 0.5)) ** 2
+        samples += -samples % math.isqrt(samples)  # the sampler would round up too, but noisily
         # A fixed block size, or the noise would depend on the number of cores.
         integrator = mi.load_dict({**settings, "block_size": 32})
         picture = mi.render(scene, sensor=camera, integrator=integrator, seed=seed, spp=samples)
