@@ -113,7 +113,10 @@ def test_a_whole_texture_is_printable(gamut, outside, make_object):
 def test_bad_printers_are_refused(model, profile, tmp_path):
     (tmp_path / "a.icc").write_text("no profile")
     (tmp_path / "b.json").write_text('{"format": 1, "colours": ["00ff00"]}')
-    for name in ("a.icc", "b.json", "missing.icc"):
+    (tmp_path / "c.json").write_text('{"mine": 1}')
+    with pytest.raises(anyview.InputError, match=r"c\.json .* would be overwritten"):
+        anyview.calibrate(tmp_path, tmp_path / "c.json")
+    for name in ("a.icc", "b.json", "c.json", "missing.icc"):
         with pytest.raises(anyview.InputError, match=f"--printer .*{name}"):
             read_printer(tmp_path / name)
     with pytest.raises(anyview.InputError, match="--format png"):

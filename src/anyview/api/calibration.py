@@ -9,7 +9,7 @@ from torch import Tensor
 from anyview.colour import srgb_to_lab, to_bytes
 from anyview.errors import InputError
 from anyview.files.pdf import write_pdf
-from anyview.files.printers import describe_printer
+from anyview.files.printers import describe_printer, read_printer
 from anyview.files.runs import RunFolder
 from anyview.files.shots import Shots
 from anyview.gamut import Gamut, rgb_grid
@@ -52,6 +52,13 @@ def colour_chart(out: str | Path = "chart.pdf", *, paper: str = "a4") -> Path:
 def calibrate(source: str | Path, out: str | Path = "printer.json") -> Calibration:
     """Fit a printer's colours to a photograph of the printed chart, or a folder of them."""
     path, readings, unusable = _file(out, ".json"), [], {}
+    if path.exists():
+        try:
+            read_printer(path)
+        except InputError:
+            raise InputError(
+                f"{path} is not a calibration, and would be overwritten. Choose another --out."
+            ) from None
     for shot in Shots(source, _VIDEO_FRAMES):
         try:
             if shot.pixels is None:

@@ -27,7 +27,11 @@ def read_printer(source: str | Path | Gamut) -> Gamut:
     if not path.is_file():
         raise InputError(f"--printer {path} is not a file. {_FIX}")
     if path.suffix.lower() == ".json":
-        return from_calibration(read_json(path), path.name)
+        try:
+            content = read_json(path)
+        except InputError as error:
+            raise InputError(f"--printer {path} cannot be read as a calibration. {_FIX}") from error
+        return from_calibration(content, path.name)
     try:
         return _from_profile(path.read_bytes(), path.name)
     except (OSError, KeyError, ImageCms.PyCMSError) as error:
