@@ -1,7 +1,9 @@
 import csv
 import json
+import os
 import re
 import shutil
+import struct
 
 import cv2
 import numpy as np
@@ -14,6 +16,8 @@ from PIL import Image
 import anyview
 from anyview.cli import main
 from anyview.files.pdf import write_pdf
+from anyview.files.photo_sets import photo_files
+from anyview.files.shots import Shots
 from anyview.printing.grain import picture_grain
 from anyview.printing.markers import cut_out, find_markers
 from anyview.printing.scores import ADVERSARIAL, CLEAN, Sighting, Verdict, score
@@ -184,8 +188,11 @@ def test_an_attacks_pictures_keep_their_own_labels_and_methods(model, simulation
     options = {"method": ["fgsm", "ifgsm"], "eps": "8/255", **model}
     with pytest.raises(anyview.InputError, match="--save-images"):
         anyview.print_run(anyview.attack((images, labels), **options))
-    anyview.attack((images, labels), save_images=True, **options).save(run := tmp_path / "run")
-    pdf = anyview.print_run(run, "32mm").files[0]
+    made = anyview.attack((images, labels), save_images=True, **options)
+    with pytest.raises(anyview.InputError, match="out="):
+        anyview.print_run(made)
+    made.save(run := tmp_path / "run")
+    pdf = anyview.print_run(made, "32mm").files[0]
     (page,) = pictures_in(pdf)
     (tmp_path / "scans").mkdir()
     Image.fromarray(simulation.rasterise(pdf, dpi=200)).save(tmp_path / "scans" / "page.png")
@@ -211,3 +218,88 @@ def test_a_patch_is_scored_on_its_sheet_and_in_whole_photographs(model, simulati
     assert result.accuracy is None and "correct" not in repr(result).split("Used")[0]
     true = int(toy.network()(album[0][None] / 255).argmax())
     assert anyview.photos(folder, run, target=(true + 1) % 6, true=true).accuracy == 1
+    shutil.copy(folder / "000.jpg", folder / "001.jpg")
+    summary = anyview.photos(folder, run).summary
+    assert (summary["side"], summary["pictures"]) == ("adversarial", 2)
+
+
+def test_pictures_with_a_page_each_are_not_reported_missing(image_run, simulation, tmp_path):
+    printout = anyview.print_run(image_run, "170mm", out=tmp_path / "pdf")
+    adversariality = anyview.Result.load(image_run).adversariality
+    assert f"is {adversariality:.1%}, simulated under print" in repr(printout)
+    (folder := tmp_path / "scans").mkdir()
+    pages = [Image.fromarray(simulation.rasterise(printout.files[0], n, 50)) for n in range(2)]
+    pages[0].save(folder / "clean.png")
+    with pytest.raises(anyview.InputError, match="none of its markers"):
+        anyview.photos(folder, image_run)
+    pages[1].save(folder / "adversarial.png")
+    result = anyview.photos(folder, image_run)
+    assert [row["pictures"] for row in result.table] == [1, 1] and result.unusable == []
+
+
+def test_only_the_users_photographs_count_and_each_once(object_run, tmp_path):
+    folder = tmp_path / "shots"
+    for name in ("shots/@eaDir", "elsewhere"):
+        (tmp_path / name).mkdir(parents=True)
+    for name in (
+        "A.JPG",
+        "A.DNG",
+        "A.THM",
+        "A.xmp",
+        "__1.jpg",
+        "@eaDir/a.jpg",
+        "../elsewhere/b.jpg",
+    ):
+        Image.new("RGB", (40, 30), "red").save(folder / name, "TIFF")
+    (folder / "more").symlink_to(tmp_path / "elsewhere")
+    (folder / "loop").symlink_to(folder)
+    shutil.copytree(object_run, folder / "runs" / "box")
+    found = [file.relative_to(folder).as_posix() for file in photo_files(folder, "PHOTOS")]
+    assert found == ["A.JPG", "__1.jpg", "more/b.jpg"]
+    (folder / "gone.jpg").symlink_to("nowhere")
+    for _ in range(2):
+        result = anyview.photos(folder, object_run, out=folder)
+        assert result.summary["pictures"] == 3
+        assert [each["photo"] for each in result.unusable] == ["A.DNG", "gone.jpg"]
+
+
+def test_names_that_are_not_utf_8_are_escaped(model, tmp_path, capsys):
+    file, run = tmp_path / os.fsdecode(b"caf\xe9.png"), tmp_path / "run"
+    try:
+        Image.new("RGB", (32, 32), "red").save(file)
+    except OSError:
+        pytest.skip("this file system takes only UTF-8")
+    anyview.robust_image(file, target=2, max_views=2, eval_views=2, out=run, **model)
+    for command in (["print", run], ["photos", file, "--run", run, "--whole", "--out", run / "s"]):
+        with pytest.raises(SystemExit, match="0"):
+            main(list(map(str, command)))
+    assert rows_of(run / "s")[0]["photo"] == "caf\\udce9.png"
+    assert "caf\\udce9.png" in capsys.readouterr().out
+
+
+def write_video(path, codec):
+    video = cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*codec), 10, (96, 64))
+    for _ in range(60):
+        video.write(np.uint8(np.arange(64) < 16)[:, None, None] * np.full((96, 3), 255, np.uint8))
+    video.release()
+    return bytearray(path.read_bytes())
+
+
+def test_a_phones_video_is_turned_upright(tmp_path):
+    content = write_video(tmp_path / "a.mp4", "mp4v")
+    matrix = 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30  # a quarter turn clockwise
+    struct.pack_into(">9i", content, content.index(b"tkhd") + 44, *matrix)
+    (tmp_path / "b.MOV").write_bytes(content)
+    (shot,) = shots = Shots(tmp_path / "b.MOV", 1)
+    assert shot.pixels.shape == (96, 64, 3) and shot.pixels[:, -8:].min() > 200
+    assert not shots.notes
+
+
+def test_a_damaged_video_is_reported_once(object_run, tmp_path, capfd):
+    content = write_video(tmp_path / "a.avi", "MJPG")
+    (tmp_path / "a.avi").write_bytes(content[: len(content) // 2])
+    assert "its header gives 60 frames" in repr(anyview.photos(tmp_path / "a.avi", object_run))
+    (tmp_path / "b.mp4").write_text("not a video")
+    with pytest.raises(SystemExit, match="2"):
+        main(["photos", str(tmp_path / "b.mp4"), "--run", str(object_run)])
+    assert "VIDEOIO" not in capfd.readouterr().err

@@ -16,6 +16,7 @@ from anyview.subject.picture import centre, shrink
 
 THUMBNAIL = (144, 144)
 _MOST_THUMBNAILS = 240
+_NO_PARTNER = "none of its markers can be read"
 _NO_MARKERS = (
     "no markers can be read: they are out of view, too small, blurred or mirrored. "
     "For a print without markers, give --whole"
@@ -28,22 +29,31 @@ class Scorer:
         self._pairs: dict[int, tuple[Pair, list[bool]]] = {}
         self.photos: list[str] = []
         self.sightings: list[Sighting] = []
-        self.rejections: list[Rejection] = []
+        self._rejections: list[Rejection] = []
+        self._pairs_are_together = False
         self.thumbnails: list[Tensor] = []  # of the first sightings
+
+    @property
+    def rejections(self) -> list[Rejection]:
+        """Pictures that have a page each, or are photographed singly, do not miss each other."""
+        if self._pairs_are_together or all(each.side == CLEAN for each in self.sightings):
+            return self._rejections
+        return [each for each in self._rejections if each.reason != _NO_PARTNER]
 
     def add(self, shot: Shot) -> None:
         self.photos.append(shot.name)
         if shot.pixels is None:
-            self.rejections.append(Rejection(shot.name, shot.fault))
+            self._rejections.append(Rejection(shot.name, shot.fault))
             return
         found = {} if self._whole else find_markers(shot.pixels)
         ours = sorted(number for number in found if number < 2 * self._run.pair_count)
         for number in ours:
             self._add_picture(shot.name, shot.pixels, number, found[number])
-            if number ^ 1 not in found:  # the other picture of its pair
-                reason, pair = "none of its markers can be read", self._pair(number // 2)[0]
-                side = CLEAN if number % 2 else ADVERSARIAL
-                self.rejections.append(Rejection(shot.name, reason, pair.name, side))
+            if number ^ 1 in found:  # the other picture of its pair
+                self._pairs_are_together = True
+            else:
+                pair, side = self._pair(number // 2)[0], CLEAN if number % 2 else ADVERSARIAL
+                self._rejections.append(Rejection(shot.name, _NO_PARTNER, pair.name, side))
         if ours:
             return
         if self._whole or (self._run.kind == "patch" and not found):  # a patch is used cut out
@@ -52,7 +62,7 @@ class Scorer:
             self._keep(Sighting(shot.name, self._run.name, "", WHOLE, verdicts, []), pixels)
         else:
             reason = "its markers are from another run" if found else _NO_MARKERS
-            self.rejections.append(Rejection(shot.name, reason))
+            self._rejections.append(Rejection(shot.name, reason))
 
     def _add_picture(
         self, name: str, photo: np.ndarray, number: int, markers: list[tuple[int, np.ndarray]]
@@ -63,7 +73,7 @@ class Scorer:
         try:
             crop = cut_out(photo, markers, printed)
         except UnusableError as error:
-            self.rejections.append(Rejection(name, str(error), pair.name, side))
+            self._rejections.append(Rejection(name, str(error), pair.name, side))
         else:
             verdicts = self._judge(crop, self._classes[index])
             self._keep(Sighting(name, pair.name, pair.attack, side, verdicts, fooled), crop)

@@ -126,14 +126,19 @@ def _summarise(
 ) -> tuple[dict[str, Any], int]:
     """The figures, and the index of the least fooled model, which gives the headline."""
     sides = Counter(sighting.side for sighting in scorer.sightings)
-    side = scores.WHOLE if sides[scores.WHOLE] else scores.ADVERSARIAL
+    side = max(scores.WHOLE, scores.ADVERSARIAL, key=sides.__getitem__)  # a patch may have both
     if not sides[side]:
         raise InputError(_nothing_usable(shots, scorer))
     attacked = [sighting for sighting in scorer.sightings if sighting.side == side]
     clean = [sighting for sighting in scorer.sightings if sighting.side == scores.CLEAN]
     figures = [scores.score(attacked, model) for model in range(len(models.names))]
     hardest = min(range(len(figures)), key=lambda model: figures[model]["adversariality"])
-    notes = [note for classifier in models.classifiers for note in classifier.notes]
+    notes = [note for classifier in models.classifiers for note in classifier.notes] + shots.notes
+    if sides[scores.WHOLE] and sides[scores.ADVERSARIAL]:
+        notes.append(
+            "Photographs without readable markers were scored whole, and the others as sheets. "
+            f"The headline is from the larger group: {side}."
+        )
     if shots.is_video:
         notes.append("Frames of one video are alike, so the intervals are narrower than is fair.")
     elif side == scores.ADVERSARIAL and run.pair_count > 1:

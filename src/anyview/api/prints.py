@@ -61,12 +61,28 @@ def print_run(
     finest = None if resolution is None else millimetres(resolution, "--resolution")
     images = _ATTACK_IMAGES if limit is None else count(limit, "--limit")
     opened = open_run(run)
-    if (destination := out or opened.folder) is None:
+    saved_in = None if getattr(run, "is_temporary", False) else opened.folder
+    if (destination := out or saved_in) is None:
         raise InputError("This result has not been saved. Give out=, a folder for the print.")
     folder = RunFolder(Path(destination))
     if isinstance(opened, SingleRun) and opened.kind == "object":
-        return _print_object(opened, longest, finest or OBJECT_RESOLUTION, folder)
-    return _print_sheets(opened, longest, finest or PAPER_RESOLUTION, paper, images, folder)
+        printout = _print_object(opened, longest, finest or OBJECT_RESOLUTION, folder)
+    else:
+        printout = _print_sheets(opened, longest, finest or PAPER_RESOLUTION, paper, images, folder)
+    return dataclasses.replace(printout, description=printout.description + _prospects(opened))
+
+
+def _prospects(run: Printable) -> str:
+    """What the run achieved, which is worth knowing before paying for a print."""
+    if isinstance(run, AttackRun):
+        return ""
+    summary, settings = run.summary, run.summary["settings"]
+    traced = settings.get("renderer") == "mitsuba"
+    return (
+        f"\nBefore printing, its adversariality is {summary['adversariality']:.1%}, simulated "
+        + ("by the path tracer." if traced else f"under {settings['scene_name']}.")
+        + " The run was interrupted: repeat its command to finish it." * summary["interrupted"]
+    )
 
 
 def _print_object(run: SingleRun, size: float, resolution: float, folder: RunFolder) -> Printout:

@@ -1,5 +1,6 @@
 """The commands, and how their failures become exit statuses."""
 
+import io
 import sys
 
 import typer
@@ -29,6 +30,8 @@ app.command()(study.study)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names outside its encoding
     try:
         app(arguments, prog_name="anyview")
     except InputError as error:

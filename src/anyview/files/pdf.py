@@ -27,7 +27,7 @@ def write_pdf(sheets: Sheets, title: str, path: Path) -> None:
     pdfmetrics.registerFont(ttfonts.TTFont(_FONT, font))
     width, height = sheets.paper
     pdf = canvas.Canvas(str(path), (width * _POINTS_PER_MM, height * _POINTS_PER_MM))
-    pdf.setTitle(title)
+    pdf.setTitle(title.encode(errors="backslashreplace").decode())
     pdf.setCreator("anyview")
     pdf.setViewerPreference("PrintScaling", "None")
     for number, page in enumerate(sheets.pages, 1):

@@ -18,8 +18,9 @@ SETTINGS = "settings.json"
 RESULT = "result.json"
 _RESULT_FILES = (
     *("result.json", "interrupted.json", "results.csv", "report.html", "checkpoint.pt"),
-    *("original.*", "adversarial.*", "views.jpg", "scoring-photos.npz"),
+    *("original.*", "adversarial.*", "views.jpg", "scoring-photos.npz", "contact-sheet.jpg"),
 )
+_PRINT_FILES = ("print.pdf", "print.3mf", "print-obj.zip")
 
 
 class CannotWrite(InputError):
@@ -55,6 +56,18 @@ class RunFolder:
     def finished(self) -> bool:
         return (self.path / RESULT).is_file()
 
+    @property
+    def is_claimed(self) -> bool:
+        try:
+            return (self.path / SETTINGS).is_file() and "remarks" in read_json(self.path / SETTINGS)
+        except InputError:
+            return False
+
+    def own_files(self) -> set[Path]:
+        """What anyview has written here, as against what the user has put beside it."""
+        patterns = (SETTINGS, *_RESULT_FILES, *_PRINT_FILES) if self.is_claimed else ()
+        return {file for pattern in patterns for file in self.path.glob(pattern)}
+
     def holds(self, settings: Mapping[str, Any]) -> bool:
         """Whether a run with these settings is here. The work of any other is an error."""
         if not (self.path / SETTINGS).is_file():
@@ -77,8 +90,10 @@ class RunFolder:
             self.write_json(SETTINGS, {**settings, "remarks": remarks})
 
     def write(self, name: str, content: bytes | str) -> None:
+        if isinstance(content, str):
+            content = content.encode(errors="backslashreplace")  # a file's name may not be UTF-8
         with self.staging() as folder:
-            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+            (folder / name).write_bytes(content)
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
         self.write(

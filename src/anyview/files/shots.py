@@ -1,6 +1,7 @@
 """Photographs from a folder, or frames from a video, one at a time."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,12 @@ import numpy as np
 
 from anyview.errors import InputError, import_extra
 from anyview.files.images import IMAGE_SUFFIXES, read_image
+from anyview.files.photo_sets import users_files
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mts", ".3gp")
+# These are TIFF files, whose small preview would pass for the photograph.
+_RAW_SUFFIXES = (".dng", ".cr2", ".nef", ".nrw", ".arw", ".pef", ".srw")
+_LEAST_READ = 0.9  # of the frames in a video's header, which is often a little out
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Shots:
     def __init__(self, source: str | Path, frames: int) -> None:
         self.path = Path(source)
         self.is_video = self.path.is_file() and self.path.suffix.lower() in VIDEO_SUFFIXES
+        self.notes: list[str] = []
         self._files = self._list()
         self._frames = self._choose_frames(frames) if self.is_video else []
 
@@ -52,16 +58,12 @@ class Shots:
         if self.is_video or (path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES):
             return [path]
         if not path.is_dir():
+            fault = "is not a photograph or a video" if path.exists() else "does not exist"
             raise InputError(
-                f"{path} {'is not a video' if path.exists() else 'does not exist'}. Give a folder "
-                f"of photographs, or a video ({', '.join(VIDEO_SUFFIXES)})."
+                f"{path} {fault}. Give a photograph, a folder of them, or a video "
+                f"({', '.join(VIDEO_SUFFIXES)})."
             )
-        files = sorted(
-            file
-            for file in path.rglob("*")
-            if file.is_file()
-            and not any(part.startswith((".", "__")) for part in file.relative_to(path).parts)
-        )
+        files = users_files(path)
         if not any(file.suffix.lower() in IMAGE_SUFFIXES for file in files):
             raise InputError(
                 f"{path} holds no JPEG, PNG, WebP, TIFF or HEIC photographs. Give a folder that "
@@ -76,6 +78,8 @@ class Shots:
         name = self._name(file)
         if file.suffix.lower() in VIDEO_SUFFIXES:
             return Shot(name, fault="it is a video: give it on its own, in place of the folder")
+        if file.suffix.lower() in _RAW_SUFFIXES:
+            return Shot(name, fault="it is a raw file: give the JPEG that was made from it")
         try:
             return Shot(name, read_image(file).permute(1, 2, 0).contiguous().numpy())
         except InputError as error:
@@ -83,15 +87,33 @@ class Shots:
 
     def _open_video(self) -> Any:
         cv2 = import_extra("cv2", "print")
-        return cv2.VideoCapture(str(self.path.resolve()), cv2.CAP_FFMPEG)
+        name = str(self.path.resolve())
+        if name != name.encode(errors="replace").decode():
+            raise InputError(f"The path {name} is not UTF-8, which OpenCV needs. Rename it.")
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "0")  # damage is reported in our own words
+        logging = getattr(cv2.utils, "logging", cv2)  # where it is depends on the release
+        level = logging.getLogLevel()
+        logging.setLogLevel(0)
+        try:
+            video = cv2.VideoCapture(name, cv2.CAP_FFMPEG)
+        finally:
+            logging.setLogLevel(level)
+        video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # not the default in every release
+        return video
 
     def _choose_frames(self, most: int) -> list[int]:
         video, total = self._open_video(), 0
-        while video.grab():  # the count in a video's header is often wrong
+        promised = int(video.get(import_extra("cv2", "print").CAP_PROP_FRAME_COUNT))
+        while video.grab():
             total += 1
         video.release()
         if not total:
             raise InputError(f"{self.path} has no frames that can be read. Export it again as MP4.")
+        if total < _LEAST_READ * promised:
+            self.notes.append(
+                f"The video may be cut short: its header gives {promised} frames, and {total} "
+                "can be read."
+            )
         kept = min(most, total)
         return [(2 * index + 1) * total // (2 * kept) for index in range(kept)]
 

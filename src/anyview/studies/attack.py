@@ -34,6 +34,7 @@ class AttackResult:
     def __init__(self, folder: str | Path) -> None:
         """Open a finished run."""
         self.folder = Path(folder)
+        self.is_temporary = False  # whether the folder goes when this object does
         self.summary = read_json(self.folder / RESULT)
         if self.summary.get("kind") != "attack":
             raise InputError(f"{folder} is not a run of attack.")
@@ -71,7 +72,7 @@ class AttackResult:
                     images = self.folder / saved.IMAGES
                     shutil.copytree(images, copy.path / saved.IMAGES, dirs_exist_ok=True)
             copy.write_json(RESULT, self.summary)
-        self.folder = copy.path
+        self.folder, self.is_temporary = copy.path, False
         return copy.path
 
 
@@ -159,6 +160,7 @@ def attack(
     except BaseException:
         shutil.rmtree(scratch)
         raise
+    result.is_temporary = True
     weakref.finalize(result, shutil.rmtree, scratch, ignore_errors=True)
     return result
 
