@@ -101,12 +101,12 @@ def _correlate(
 
 
 class _Plan:
-    def __init__(self, layer: nn.Conv2d, tile: Pair) -> None:
+    def __init__(self, layer: "_WinogradConv2d", tile: Pair) -> None:
         down, across = map(_axis, tile, layer.kernel_size)
         kernels = torch.einsum("ak,bl,oikl->abio", down.kernel, across.kernel, layer.weight)
         kernels = kernels.flatten(0, 1).contiguous()
         bias = torch.zeros(layer.out_channels) if layer.bias is None else layer.bias
-        full = [k - 1 - int(p) for k, p in zip(layer.kernel_size, layer.padding, strict=True)]
+        full = [k - 1 - p for k, p in zip(layer.kernel_size, layer.padding, strict=True)]
         no_bias = torch.zeros(layer.in_channels)
         self.forward: Any = kernels, bias, down, across, layer.padding
         self.backward: Any = kernels.mT, no_bias, down.mirrored(), across.mirrored(), full
@@ -125,11 +125,12 @@ class _Convolution(torch.autograd.Function):
 
 
 class _WinogradConv2d(nn.Conv2d):
+    padding: Pair
     plans: dict[Pair, _Plan]
 
     def forward(self, input: Tensor) -> Tensor:
         sides = zip(input.shape[-2:], self.padding, self.kernel_size, strict=True)
-        size = tuple(side + 2 * int(padding) - taps + 1 for side, padding, taps in sides)
+        size = tuple(side + 2 * padding - taps + 1 for side, padding, taps in sides)
         tile = input.ndim == 4 and best_tile(len(input), size, self.weight.shape)
         if not tile:
             return super().forward(input)

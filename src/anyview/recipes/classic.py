@@ -83,9 +83,10 @@ class RoundedCrossEntropy(Goal):
     class. Published FGSM figures include that weakness, so figures to set beside them must too.
     """
 
-    def loss(self, logits: Tensor) -> Tensor:
+    def loss(self, logits: Tensor, softness: Tensor | None = None) -> Tensor:
         rounded = logits.log_softmax(-1).where(~self.wanted, 0).sum(-1)
-        return rounded.where(self.margin(logits) > -_UNDERFLOW_LEAD, super().loss(logits))
+        exact = super().loss(logits, softness)
+        return rounded.where(self.margin(logits) > -_UNDERFLOW_LEAD, exact)
 
 
 class Classic(Task):
