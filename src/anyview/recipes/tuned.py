@@ -127,7 +127,9 @@ class Tuned(Search):
             )
             longer = (4 if success < _FAR_SHORT * self.brief.goal else 2) * self.record.steps
             steps = max(first_steps, self.record.steps) // 2 if polish else longer
-        steps = steps if self.steps_left >= 1.5 * steps else self.steps_left
+        # Leave enough for a longer round than this, or nothing.
+        spare = 0.5 if polish or self.brief.minimise else 1.5
+        steps = steps if self.steps_left >= (1 + spare) * steps else self.steps_left
         return Round(distance, steps, polish)
 
     def _whole_budget(self) -> float | None:
