@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from scipy.special import chdtrc
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,6 +17,7 @@ _UNRECOGNISABLE = 0.35  # correlation between a view and its geometry alone
 _FEW_VIEWS = 200
 _SPENT = 0.7  # of the budget; a run that uses less was not held back by it
 _ROUNDING = 0.5  # the delta_e that 8 bits can leave unspent
+_FALSE_BLAME = 0.02
 _NO_PROOF = "Falling short does not show that the model is robust."
 
 
@@ -135,6 +137,16 @@ def _weakest_range(by_parameter: Mapping[str, list[dict[str, Any]]]) -> str | No
             f"success falls from {best['adversariality']:.0%} to {worst['adversariality']:.0%} "
             f"where {name} is {worst['low']:.3g} to {worst['high']:.3g}"
         )
-        if gap > 0.1 and best["adversariality"] >= 0.8:
+        # Among dozens of parameters, one will often show a gap by luck.
+        is_real = gap > 0.1 and _chance_of_spread(bins) * len(by_parameter) < _FALSE_BLAME
+        if is_real and best["adversariality"] >= 0.8:
             gaps.append((gap, text))
     return max(gaps)[1] if gaps else None
+
+
+def _chance_of_spread(bins: list[dict[str, Any]]) -> float:
+    """That shares differ this much when the parameter does not matter: a chi-squared test."""
+    shares = [(found["views"], found["adversariality"]) for found in bins]
+    mean = sum(views * share for views, share in shares) / sum(views for views, _ in shares)
+    spread = sum(views * (share - mean) ** 2 for views, share in shares)
+    return float(chdtrc(len(bins) - 1, spread / (mean * (1 - mean))))
