@@ -1,8 +1,8 @@
 """The smoothed backward pass against the exact gradient, with everything else the same.
 
-    python benchmarks/smoothing.py labels.csv --model resnet18 --photos 10 --views 100
+    python benchmarks/smoothing.py labels.csv --model resnet18 --photos 10 --views 40
 
-Both get one round of the same training views, and are judged on the same 32 validation views.
+Both get one round of the same training views, and are judged on the same validation views.
 """
 
 import argparse
@@ -35,13 +35,13 @@ def main() -> None:
     parser.add_argument("jobs", type=Path, help="a CSV file with the columns file and target")
     parser.add_argument("--model", default="inception_v3.tv_in1k")
     parser.add_argument("--photos", type=int, default=10)
-    parser.add_argument("--views", type=int, default=100)
+    parser.add_argument("--views", type=int, default=40)
     parser.add_argument("--budget", type=float, default=3)
     arguments = parser.parse_args()
 
     models = Models.load(model=arguments.model)
     pairs = []
-    print("photo: wins of 32 and mean margin, smoothed | exact")
+    print("photo: success and mean margin, smoothed | exact")
     with arguments.jobs.open(encoding="utf-8-sig") as file:
         for row in itertools.islice(csv.DictReader(file), arguments.photos):
             options = {
@@ -51,7 +51,7 @@ def main() -> None:
             }
             photo = arguments.jobs.parent / row["file"]
             pairs.append([attempt(photo, models, options, exact) for exact in (False, True)])
-            cells = (f"{trial.wins:2} {trial.mean_margin:5.1f}" for trial in pairs[-1])
+            cells = (f"{t.wins / t.views:4.0%} {t.mean_margin:5.1f}" for t in pairs[-1])
             print(f"{row['file']}: {' | '.join(cells)}", flush=True)
     for name, trials in zip(("smoothed", "exact"), zip(*pairs, strict=True), strict=True):
         success = statistics.mean(trial.wins / trial.views for trial in trials)
