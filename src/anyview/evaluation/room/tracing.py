@@ -43,7 +43,8 @@ def sensor(shoot: Shoot, lift: float, size: tuple[int, int]) -> Any:
 
 def trace(parts: dict[str, Any], camera: Any, seed: Any) -> np.ndarray:
     """Linear radiance, [H, W, 3]."""
-    scene = mi.load_dict({"type": "scene", **parts})
+    # Optimising reorders the parts differently each time, and with them the noise.
+    scene = mi.load_dict({"type": "scene", **parts}, optimize=False)
     columns, rows = camera.film().size()
 
     def render(samples: int, **settings: Any) -> np.ndarray:
