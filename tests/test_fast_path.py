@@ -30,11 +30,13 @@ def norms(model):
 
 
 @pytest.mark.parametrize("name", ["resnet10t", "test_efficientnet"])
-def test_batch_norm_is_folded_in_a_copy_that_agrees(name):
+@pytest.mark.parametrize("threads", [2, 8])
+def test_batch_norm_is_folded_in_a_copy_that_agrees(name, threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     model = trained_looking(timm.create_model(name))
     before = copy.deepcopy(model.state_dict())
     fast = speed_up(model, EXAMPLE, bfloat16=False)
-    assert fast.rewrite == Rewrite(folded=True, channels_last=True, winograd=True)
+    assert fast.rewrite == Rewrite(folded=True, channels_last=True, winograd=threads == 2)
     assert norms(fast.module) == 0 < norms(model)
     unseen = torch.rand(2, 3, 32, 32)
     torch.testing.assert_close(fast(unseen), model(unseen), atol=1e-3, rtol=1e-3)

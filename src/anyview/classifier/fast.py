@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from anyview import seeds
 from anyview.classifier.folding import fold_batch_norm
-from anyview.classifier.winograd import use_winograd
+from anyview.classifier.winograd import MOST_THREADS, use_winograd
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def speed_up(module: nn.Module, example: Tensor, bfloat16: bool) -> FastNetwork:
 
 def _rewrites(bfloat16: bool, device: torch.device) -> Iterator[Rewrite]:
     for low_precision in [True, False] if bfloat16 else [False]:
-        if device.type == "cpu" and not low_precision:
+        if device.type == "cpu" and not low_precision and torch.get_num_threads() <= MOST_THREADS:
             yield Rewrite(folded=True, channels_last=True, winograd=True)
         yield Rewrite(folded=True, channels_last=True, bfloat16=low_precision)
         yield Rewrite(folded=True, bfloat16=low_precision)

@@ -25,6 +25,7 @@ _WEIGHT_COST = 12  # of fetching one from memory
 _CALL_COST = 4e6
 _WORTHWHILE = 0.85
 _CACHED_VALUES = 2**20
+MOST_THREADS = 2  # direct convolutions gain more from each further thread
 
 
 class _Axis(NamedTuple):
@@ -68,9 +69,12 @@ def best_tile(batch: int, size: Pair, weight_shape: tuple[int, ...]) -> Pair | N
 
 def _transform(tiles: Tensor, down: Tensor, across: Tensor) -> Tensor:
     """[rows, columns, rest], with a matrix applied along each of the first two."""
-    if down.numel() > 1:
-        tiles = (down @ tiles.flatten(1)).view(len(down), tiles.shape[1], -1)
-    return torch.bmm(across.expand(len(tiles), -1, -1), tiles) if across.numel() > 1 else tiles
+    if down.numel() > 1:  # as a batch, which threads share better than one wide product
+        tiles = torch.bmm(down.expand(tiles.shape[1], -1, -1), tiles.transpose(0, 1))
+        tiles = tiles.transpose(0, 1)
+    if across.numel() > 1:
+        tiles = torch.bmm(across.expand(len(tiles), -1, -1), tiles)
+    return tiles.contiguous()
 
 
 def _correlate(
