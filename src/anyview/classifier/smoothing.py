@@ -77,19 +77,6 @@ class _SoftActivation(torch.autograd.Function):
         return gradient * ctx.saved_tensors[0], None, None
 
 
-class _Scaled(torch.autograd.Function):
-    """Passes back only a share of the gradient."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, share: Tensor) -> Tensor:
-        ctx.share = share
-        return x.view_as(x)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient * ctx.share, None
-
-
 class _SoftMaxPool(torch.autograd.Function):
     """Shares each window's gradient in proportion to `weights`."""
 
@@ -164,7 +151,9 @@ class SmoothedBackward(TorchFunctionMode):
         return soft
 
     def _damped(self, x: Tensor, damping: float) -> Tensor:
-        return _Scaled.apply(x, (1 + damping * self._softness_of(x)).reciprocal().to(x.dtype))
+        """`x` itself, passing back only a share of the gradient."""
+        share = (1 + damping * self._softness_of(x)).reciprocal().to(x.dtype)
+        return _SoftActivation.apply(x, lambda x: x.view_as(x), share)
 
     def _softness_of(self, x: Tensor) -> Tensor:
         # Some layers fold windows or heads into the batch axis, and then lose track of the views.

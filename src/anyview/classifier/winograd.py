@@ -16,7 +16,7 @@ from torch.nn import functional
 
 Pair = tuple[int, int]
 
-# With infinity, the points that lose least to rounding: 3e-5 of the result if all are used.
+# Infinity is a point too. Rounding costs about 3e-5 of the result if all are used.
 _POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2, 3 / 4, -3 / 4, 4 / 3, -4 / 3)
 _LONGEST_TILE = 6
 # Costs in multiply-adds. They are fixed, not timed, so that a seed always gives one result.
