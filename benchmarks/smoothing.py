@@ -6,8 +6,6 @@ Both get one round of the same training views, and are judged on the same valida
 """
 
 import argparse
-import csv
-import itertools
 import statistics
 from pathlib import Path
 
@@ -15,6 +13,7 @@ from anyview.api.driver import step_together
 from anyview.api.inputs import image_input
 from anyview.api.job import Job
 from anyview.api.models import Models
+from anyview.files.tables import read_table
 from anyview.recipes.rounds import Trial
 from anyview.recipes.tuned import Tuned
 
@@ -42,17 +41,16 @@ def main() -> None:
     models = Models.load(model=arguments.model)
     pairs = []
     print("photo: success and mean margin, smoothed | exact")
-    with arguments.jobs.open(encoding="utf-8-sig") as file:
-        for row in itertools.islice(csv.DictReader(file), arguments.photos):
-            options = {
-                "target": row["target"],
-                "budget": arguments.budget,
-                "max_views": arguments.views,
-            }
-            photo = arguments.jobs.parent / row["file"]
-            pairs.append([attempt(photo, models, options, exact) for exact in (False, True)])
-            cells = (f"{t.wins / t.views:4.0%} {t.mean_margin:5.1f}" for t in pairs[-1])
-            print(f"{row['file']}: {' | '.join(cells)}", flush=True)
+    for row in read_table(arguments.jobs, ("file", "target"))[: arguments.photos]:
+        options = {
+            "target": row["target"],
+            "budget": arguments.budget,
+            "max_views": arguments.views,
+        }
+        photo = arguments.jobs.parent / row["file"]
+        pairs.append([attempt(photo, models, options, exact) for exact in (False, True)])
+        cells = (f"{t.wins / t.views:4.0%} {t.mean_margin:5.1f}" for t in pairs[-1])
+        print(f"{row['file']}: {' | '.join(cells)}", flush=True)
     for name, trials in zip(("smoothed", "exact"), zip(*pairs, strict=True), strict=True):
         success = statistics.mean(trial.wins / trial.views for trial in trials)
         margin = statistics.mean(trial.mean_margin for trial in trials)
