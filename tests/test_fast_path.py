@@ -10,6 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from anyview import load_classifier
 from anyview.classifier.fast import Rewrite, speed_up
+from anyview.classifier.packing import can_pack
 from anyview.classifier.smoothing import SmoothedBackward
 from anyview.classifier.surrogate import Surrogate
 
@@ -36,7 +37,8 @@ def test_batch_norm_is_folded_in_a_copy_that_agrees(name, threads, monkeypatch):
     model = trained_looking(timm.create_model(name))
     before = copy.deepcopy(model.state_dict())
     fast = speed_up(model, EXAMPLE, bfloat16=False)
-    assert fast.rewrite == Rewrite(folded=True, channels_last=True, winograd=threads == 2)
+    packed = threads > 2 and can_pack(EXAMPLE.device)
+    assert fast.rewrite == Rewrite(True, True, winograd=threads == 2, packed=packed)
     assert norms(fast.module) == 0 < norms(model)
     unseen = torch.rand(2, 3, 32, 32)
     torch.testing.assert_close(fast(unseen), model(unseen), atol=1e-3, rtol=1e-3)
@@ -77,7 +79,7 @@ def test_a_rewrite_that_changes_the_answers_is_dropped():
 def test_bfloat16_is_used_when_asked_for_and_close():
     model = trained_looking(timm.create_model("resnet10t"))
     fast = speed_up(model, EXAMPLE, bfloat16=True)
-    assert fast.rewrite == Rewrite(folded=True, channels_last=True, bfloat16=True)
+    assert fast.rewrite.folded and fast.rewrite.channels_last and fast.rewrite.bfloat16
     images = EXAMPLE.clone().requires_grad_()
     with SmoothedBackward(torch.tensor([0.3])):
         logits = fast(images)

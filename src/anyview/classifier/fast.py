@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from anyview import seeds
 from anyview.classifier.folding import fold_batch_norm
+from anyview.classifier.packing import can_pack, pack_weights
 from anyview.classifier.winograd import MOST_THREADS, use_winograd
 
 
@@ -19,10 +20,11 @@ class Rewrite:
     channels_last: bool = False
     bfloat16: bool = False
     winograd: bool = False
+    packed: bool = False
 
     def __str__(self) -> str:
         parts = ["folded batch norm"] * self.folded + ["channels-last"] * self.channels_last
-        parts += ["Winograd"] * self.winograd
+        parts += ["Winograd"] * self.winograd + ["packed weights"] * self.packed
         return ", ".join([*parts, "bfloat16" if self.bfloat16 else "float32"])
 
 
@@ -63,6 +65,8 @@ def _rewrites(bfloat16: bool, device: torch.device) -> Iterator[Rewrite]:
     for low_precision in [True, False] if bfloat16 else [False]:
         if device.type == "cpu" and not low_precision and torch.get_num_threads() <= MOST_THREADS:
             yield Rewrite(folded=True, channels_last=True, winograd=True)
+        if can_pack(device):
+            yield Rewrite(folded=True, channels_last=True, bfloat16=low_precision, packed=True)
         yield Rewrite(folded=True, channels_last=True, bfloat16=low_precision)
         yield Rewrite(folded=True, bfloat16=low_precision)
         yield Rewrite(channels_last=True, bfloat16=low_precision)
@@ -79,6 +83,8 @@ def _rewritten(module: nn.Module, rewrite: Rewrite, example: Tensor) -> nn.Modul
             layer.bfloat16()  # or autocast would convert the weights on every call
     if rewrite.winograd:
         use_winograd(module)
+    if rewrite.packed:
+        pack_weights(module)
     return module.requires_grad_(False)
 
 

@@ -14,11 +14,14 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from anyview.classifier.convolutions import plain_convolutions, recast
+
 Pair = tuple[int, int]
 
 # Infinity is a point too. Rounding costs about 3e-5 of the result if all are used.
 _POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2, 3 / 4, -3 / 4, 4 / 3, -4 / 3)
 _LONGEST_TILE = 6
+_MOST_TAPS = len(_POINTS) + 2 - _LONGEST_TILE
 # Costs in multiply-adds. They are fixed, not timed, so that a seed always gives one result.
 _TRANSFORM_COST = 45  # of one value
 _WEIGHT_COST = 12  # of fetching one from memory
@@ -145,14 +148,6 @@ class _WinogradConv2d(nn.Conv2d):
 
 def use_winograd(model: nn.Module) -> None:
     """Change `model`, whose weights must be frozen, in place."""
-    for layer in model.modules():
-        if (
-            type(layer) is nn.Conv2d
-            and (layer.stride, layer.dilation, layer.groups) == ((1, 1), (1, 1), 1)
-            and layer.padding_mode == "zeros"
-            and not isinstance(layer.padding, str)
-            and 1 < max(layer.kernel_size) <= len(_POINTS) + 2 - _LONGEST_TILE
-        ):
-            # The layer stays itself, with its hooks and whatever else the model reads from it.
-            layer.__class__ = _WinogradConv2d
-            vars(layer)["plans"] = {}
+    for layer in plain_convolutions(model):
+        if layer.stride == (1, 1) and 1 < max(layer.kernel_size) <= _MOST_TAPS:
+            recast(layer, _WinogradConv2d)
