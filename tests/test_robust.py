@@ -5,6 +5,7 @@ import io
 import json
 import os
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from skimage import color
 
 import anyview
 from anyview import InputError, colour
+from anyview.evaluation import diagnosis
 from anyview.evaluation.shares import wilson
 from anyview.geometry.baseball import baseball
 from anyview.scene import Affine, Noise, Scene
@@ -250,6 +252,23 @@ def test_a_shortfall_is_explained(options, cause):
     result = run(network, max_views=200, **options)
     assert not result.reached and result.shortfall["cause"] == cause
     assert result.shortfall["explanation"] in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("margins", "levelled"), [([-3], False), ([-3, -1], False), ([-1, -1], True)]
+)
+def test_an_attack_has_levelled_off_once_a_round_gains_little(margins, levelled):
+    trials = [SimpleNamespace(mean_margin=margin) for margin in margins]
+    assert diagnosis._levelled_off(trials) == levelled
+
+
+def test_the_original_is_judged_on_the_first_200_views(model):
+    long, short = (run(model, eval_views=views) for views in (330, 200))
+    assert long.summary["original"] == short.summary["original"]
+    assert (long.summary["eval_views"], long.summary["original"]["views"]) == (330, 200)
+    hits = round(long.adversariality * 330)
+    assert long.adversariality_interval == pytest.approx(wilson(hits, 330), abs=1e-4)
+    assert "original, first 200 views" in repr(long) and "first 200" not in repr(short)
 
 
 def test_a_budget_that_was_not_spent_is_not_blamed(model):

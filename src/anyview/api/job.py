@@ -17,7 +17,7 @@ from anyview.errors import InputError
 from anyview.evaluation.assess import assess
 from anyview.evaluation.diagnosis import diagnose
 from anyview.evaluation.distance import delta_e, exhibit_within, room_left
-from anyview.evaluation.views import ORIGINAL, look
+from anyview.evaluation.views import original_predictions
 from anyview.files.printers import describe_printer
 from anyview.files.runs import RunFolder
 from anyview.progress import Watcher, counter
@@ -75,9 +75,10 @@ class Job:
                 f"{self._floor:.2f}. Give a --budget of at least {1.5 * self._floor:.2g}."
             )
         if self._classes.target is None and not self._classes.true:
-            stream = settings.seed, "true class"
-            seen = look(unchanged, models.classifiers[0], settings.scene, stream, _TRUE_CLASS_VIEWS)
-            self._classes = self._classes.assuming(seen.predictions[ORIGINAL])
+            predictions = original_predictions(
+                unchanged, models.classifiers[0], settings.scene, settings.seed, _TRUE_CLASS_VIEWS
+            )
+            self._classes = self._classes.assuming(predictions)
         brief = Brief(
             ceiling=room_left(_AIM * self._limit, self._floor),
             minimise=settings.budget is None,

@@ -1,5 +1,6 @@
 """A finished run of any kind, opened for printing it or for scoring photographs of the print."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,6 +37,7 @@ class SingleRun:
 
     def __init__(self, result: Result) -> None:
         self.result, self.summary, self.folder = result, result.summary, result.folder
+        self.is_saved = result.folder is not None
         self.kind, self.name = self.summary["kind"], self.summary["input"]
         self.pair_count = int(self.kind != "object")
         self.fingerprints = result.identity["model"]
@@ -70,7 +72,8 @@ class AttackRun:
 
     kind = "attack"
 
-    def __init__(self, folder: Path, summary: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, summary: dict[str, Any], is_saved: bool) -> None:
+        self.is_saved = is_saved  # or its folder is only temporary
         self.folder, self.summary, self._settings = folder, summary, read_json(folder / SETTINGS)
         if not self._settings["save_images"]:
             raise InputError(f"{folder} kept no pictures. Run the attack again with --save-images.")
@@ -137,10 +140,11 @@ def open_run(run: Any) -> Printable:
     """`run` is a folder, or the result of any command that makes adversarial examples."""
     if isinstance(run, Result):
         return SingleRun(run)
-    folder = Path(getattr(run, "folder", run))
+    is_path = isinstance(run, str | os.PathLike)
+    folder = Path(run if is_path else run.folder)
     folder = folder.parent if folder.name == RESULT else folder
     if (folder / RESULT).is_file():
         summary = read_json(folder / RESULT)
         if summary.get("kind") == AttackRun.kind:
-            return AttackRun(folder, summary)
+            return AttackRun(folder, summary, is_path or not run.is_temporary)
     return SingleRun(Result.load(folder))

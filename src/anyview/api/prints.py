@@ -61,7 +61,7 @@ def print_run(
     finest = None if resolution is None else millimetres(resolution, "--resolution")
     images = _ATTACK_IMAGES if limit is None else count(limit, "--limit")
     opened = open_run(run)
-    saved_in = None if getattr(run, "is_temporary", False) else opened.folder
+    saved_in = opened.folder if opened.is_saved else None
     if (destination := out or saved_in) is None:
         raise InputError("This result has not been saved. Give out=, a folder for the print.")
     folder = RunFolder(Path(destination))

@@ -28,10 +28,13 @@ def assess(
 ) -> tuple[dict[str, Any], Tensor]:
     """The figures, and sample views. With several models, the least fooled gives the headline."""
     seen = [look(exhibit, c, scene, (seed, "evaluation"), views, advance) for c in classifiers]
-    truths = [classes.assuming(seen[0].predictions[ORIGINAL])] * len(classifiers)
     if isinstance(exhibit, PatchExhibit):
         poses = PoseStream(scene, seed, "evaluation")[range(views)]
         truths = [true_by_photo(exhibit, c, poses, classes) for c in classifiers]
+        notes = patch_notes(exhibit, truths[0])
+    else:
+        truths = [classes.assuming(seen[0].predictions[ORIGINAL])] * len(classifiers)
+        notes = _assumptions(truths[0])
     models: list[dict[str, Any]] = [
         {"name": classifier.name}
         | figures.shares(sightings.predictions[ADVERSARIAL], truth)
@@ -46,21 +49,24 @@ def assess(
         **perceptual(exhibit, scene, largest_size(classifiers), seed),
         "model": classifiers[hardest].name,
         "models": models,
-        "notes": [note for classifier in classifiers for note in classifier.notes],
+        "notes": [note for classifier in classifiers for note in classifier.notes] + notes,
     }
     if exhibit.kind == "image":
         top = ordinary_prediction(exhibit.adversarial, classifiers[hardest])
         summary["ordinary_prediction"] = classes.named(top)
-    if isinstance(exhibit, PatchExhibit):
-        summary["notes"] += patch_notes(exhibit, classes)
-    elif classes.assumed:
-        summary["notes"].append(
-            f"The true class was assumed to be {summary['true'][0]['name']}, the original's "
-            "commonest prediction. Set it with --true."
-        )
-        if classes.target in classes.true:
-            summary["notes"].append(
-                "That is also the target, so the same views count towards both adversariality "
-                "and accuracy, and reaching the goal shows no weakness in the model."
-            )
     return summary, seen[hardest].samples
+
+
+def _assumptions(classes: Classes) -> list[str]:
+    if not classes.assumed:
+        return []
+    notes = [
+        f"The true class was assumed to be {classes.labels.names[min(classes.true)]}, the "
+        "original's commonest prediction. Set it with --true."
+    ]
+    if classes.target in classes.true:
+        notes.append(
+            "That is also the target, so the same views count towards both adversariality and "
+            "accuracy, and reaching the goal shows no weakness in the model."
+        )
+    return notes

@@ -47,7 +47,7 @@ class Classes:
 
     def is_true(self, predictions: Tensor) -> Tensor:
         if self.per_view is not None:
-            return predictions == self.per_view
+            return predictions == self.per_view[: len(predictions)]
         return torch.isin(predictions, predictions.new_tensor(sorted(self.true)))
 
     def is_adversarial(self, predictions: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Why a run fell short. It takes no gradient views, so --max-views still holds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 from torch import Tensor
 from torch.nn import functional
 
-from anyview.recipes.rounds import Search
+from anyview.recipes.rounds import Search, Trial
 from anyview.scene import PoseStream
 
 _PROBE_VIEWS = 24
@@ -18,6 +18,7 @@ _FEW_VIEWS = 200
 _SPENT = 0.7  # of the budget; a run that uses less was not held back by it
 _ROUNDING = 0.5  # the delta_e that 8 bits can leave unspent
 _FALSE_BLAME = 0.02
+_SLIGHT_GAIN = 0.5  # in mean margin, from one round to the next
 _NO_PROOF = "Falling short does not show that the model is robust."
 
 
@@ -100,11 +101,21 @@ def diagnose(summary: Mapping[str, Any], search: Search, ceiling: float) -> dict
             f"The budget looks too tight for only {views} gradient views. Allow more --max-views. "
             f"{larger} if that is not enough.",
         )
+    if not _levelled_off(search.record.trials):
+        return _shortfall(
+            "views",
+            f"After {views} gradient views the attack has not yet levelled off. Allow more "
+            f"--max-views. {larger} if that is not enough.",
+        )
     return _shortfall(
         "budget",
         f"The budget looks too tight: no part of the scene stands out as the cause. {larger}, or "
         "more --max-views.",
     )
+
+
+def _levelled_off(trials: Sequence[Trial]) -> bool:
+    return len(trials) > 1 and trials[-1].mean_margin - trials[-2].mean_margin < _SLIGHT_GAIN
 
 
 @torch.no_grad()

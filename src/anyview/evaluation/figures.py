@@ -49,14 +49,14 @@ def describe(sightings: Sightings, classes: Classes) -> dict[str, Any]:
         tops = predictions[side]
         outcome = "true" if classes.is_true(tops)[view] else "other"
         return classes.named(int(tops[view])) | {
-            "probability": sightings.probabilities[side, view].item(),
+            "probability": sightings.probabilities[side][view].item(),
             "outcome": "adversarial" if classes.is_adversarial(tops)[view] else outcome,
         }
 
     return {
         **shares(predictions[ADVERSARIAL], classes),
         "eval_views": len(won),
-        "original": shares(predictions[ORIGINAL], classes),
+        "original": shares(predictions[ORIGINAL], classes) | {"views": len(predictions[ORIGINAL])},
         "off_target": off_target(predictions[ADVERSARIAL], classes),
         "by_parameter": {name: by_parameter(v, won) for name, v in sightings.parameters.items()},
         "samples": [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,14 +20,16 @@ from anyview.subject.picture import centre
 SAMPLE_VIEWS = 12
 SAMPLE_SIZE = (224, 224)
 ORIGINAL, ADVERSARIAL = 0, 1
+# The original's figures are only context, and each of its views costs as much as one that counts.
+MOST_ORIGINAL_VIEWS = 200
 
 
 @dataclass(frozen=True)
 class Sightings:
-    """The first axis of each tensor is ORIGINAL, ADVERSARIAL."""
+    """The first index is ORIGINAL or ADVERSARIAL. The original may have only the first views."""
 
-    predictions: Tensor  # [2, views]
-    probabilities: Tensor  # [2, views], of those predictions
+    predictions: list[Tensor]  # [views] each
+    probabilities: list[Tensor]  # of those predictions
     samples: Tensor  # uint8 [2, first few views, 3, *SAMPLE_SIZE]
     parameters: dict[str, Tensor]
 
@@ -41,25 +44,39 @@ def look(
     advance: Callable[[int], None] = lambda views: None,
 ) -> Sightings:
     """`stream` is the seed and the purpose that choose the views."""
-    poses = PoseStream(scene, *stream)
-    batch_size = min(
-        32, views_per_batch(classifier.size[0] * classifier.size[1], classifier.device)
-    )
-    tops = []
+    poses, batch_size = PoseStream(scene, *stream), _batch_size(classifier)
+    tops: list[list[Any]] = [[], []]
     samples: list[Tensor] = []
     with seeds.seeded(seeds.derive(*stream), classifier.device):
-        for batch in poses.batches(views, batch_size):
-            pair = exhibit.views(batch, classifier.size)
-            tops.append(torch.stack([classifier.logits(p).softmax(1) for p in pair]).max(2))
-            if (wanted := SAMPLE_VIEWS - len(samples) * batch_size) > 0:
+        for index, batch in enumerate(poses.batches(views, batch_size)):
+            pair, done = exhibit.views(batch, classifier.size), index * batch_size
+            shown = pair[ORIGINAL][: max(0, MOST_ORIGINAL_VIEWS - done)], pair[ADVERSARIAL]
+            for side, images in zip(tops, shown, strict=True):
+                side.append(classifier.logits(images).softmax(1).max(1))
+            if (wanted := SAMPLE_VIEWS - done) > 0:
                 samples.append(torch.stack([resize(p[:wanted], SAMPLE_SIZE) for p in pair]))
             advance(len(batch))
     return Sightings(
-        predictions=torch.cat([top.indices for top in tops], 1).cpu(),
-        probabilities=torch.cat([top.values for top in tops], 1).cpu(),
+        predictions=[torch.cat([top.indices for top in side]).cpu() for side in tops],
+        probabilities=[torch.cat([top.values for top in side]).cpu() for side in tops],
         samples=to_bytes(torch.cat(samples, 1)).cpu(),
         parameters=exhibit.parameters(poses[range(views)]),
     )
+
+
+@torch.no_grad()
+def original_predictions(
+    exhibit: Exhibit, classifier: Classifier, scene: Scene, seed: int, views: int
+) -> Tensor:
+    """From which a true class can be assumed before optimising."""
+    batches = PoseStream(scene, seed, "true class").batches(views, _batch_size(classifier))
+    with seeds.seeded(seeds.derive(seed, "true class"), classifier.device):
+        shown = (exhibit.views(batch, classifier.size)[ORIGINAL] for batch in batches)
+        return torch.cat([classifier.logits(images).argmax(1) for images in shown]).cpu()
+
+
+def _batch_size(classifier: Classifier) -> int:
+    return min(32, views_per_batch(classifier.size[0] * classifier.size[1], classifier.device))
 
 
 def ordinary_prediction(pixels: Tensor, classifier: Classifier) -> int:

@@ -112,25 +112,32 @@ class Tuned(Search):
         if distance is None:
             return None
         trials = self.record.trials
-        first_steps = _FIRST_ROUND_VIEWS[self.subject.kind] // self.views_per_step
-        polish = False
-        if not trials and self.subject.kind == "image" and not self.brief.minimise:
-            steps = _QUICK_TRY_VIEWS // self.views_per_step
-        elif not trials or trials[-1].knob != distance:
-            steps = round(first_steps * 1.2 ** len(trials))
+        if trials and trials[-1].knob == distance:
+            steps, polish = self._another_try(trials[-1])
         else:
-            success = trials[-1].wins / trials[-1].views
-            nearly = success >= self.brief.goal - _NEARLY
-            # A bold round that is shorter than the run so far would only undo it.
-            polish = nearly and (
-                not self.record.round.polish or self.steps_left < self.record.steps
-            )
-            longer = (4 if success < _FAR_SHORT * self.brief.goal else 2) * self.record.steps
-            steps = max(first_steps, self.record.steps) // 2 if polish else longer
+            steps, polish = self._first_try_steps(), False
         # Leave enough for a longer round than this, or nothing.
         spare = 0.5 if polish or self.brief.minimise else 1.5
         steps = steps if self.steps_left >= (1 + spare) * steps else self.steps_left
         return Round(distance, steps, polish)
+
+    @property
+    def _usual_steps(self) -> int:
+        return _FIRST_ROUND_VIEWS[self.subject.kind] // self.views_per_step
+
+    def _first_try_steps(self) -> int:
+        if self.subject.kind == "image" and not self.brief.minimise:
+            return _QUICK_TRY_VIEWS // self.views_per_step
+        return round(self._usual_steps * 1.2 ** len(self.record.trials))
+
+    def _another_try(self, failed: Trial) -> tuple[int, bool]:
+        """The steps of a round at the same distance, and whether it is one of polish."""
+        success, record = failed.wins / failed.views, self.record
+        # A bold round that is shorter than the run so far would only undo it.
+        may_polish = not record.round.polish or self.steps_left < record.steps
+        if may_polish and success >= self.brief.goal - _NEARLY:
+            return max(self._usual_steps, record.steps) // 2, True
+        return (4 if success < _FAR_SHORT * self.brief.goal else 2) * record.steps, False
 
     def _whole_budget(self) -> float | None:
         return None if self.best_trial and self.best_trial.passed else self.brief.ceiling

@@ -41,7 +41,9 @@ def verdict(summary: Mapping[str, Any]) -> str:
 
 def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     original = summary["original"]
-    lines = [headline(summary), verdict(summary), "", f"{'':16}{'original':27}adversarial"]
+    views = original.get("views", summary["eval_views"])  # which 0.1.0 did not store
+    heading = "original" + f", first {views} views" * (views < summary["eval_views"])
+    lines = [headline(summary), verdict(summary), "", f"{'':16}{heading:27}adversarial"]
     lines += [
         f"{name:16}{percent(original, name):27}{percent(summary, name)}"
         for name in ("adversariality", "accuracy", "other")

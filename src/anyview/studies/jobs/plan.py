@@ -13,7 +13,7 @@ from anyview.api.robust import pick
 from anyview.api.settings import DEFAULTS, SearchOptions, Settings
 from anyview.errors import InputError
 from anyview.evaluation.classes import Classes
-from anyview.evaluation.views import ORIGINAL, look
+from anyview.evaluation.views import original_predictions
 from anyview.files.runs import default_folder
 from anyview.geometry.mesh import Mesh
 from anyview.progress import Watcher, counter
@@ -148,7 +148,6 @@ class Planner:
             if isinstance(original, Mesh)
             else PictureExhibit(original, original, classifier.device, None)
         )
-        with seeds.seeded(0, classifier.device):
-            scene = self.settings[request.kind].scene
-            seen = look(exhibit, classifier, scene, (0, "true class"), _GLIMPSE_VIEWS)
-        return int(seen.predictions[ORIGINAL].bincount().argmax())
+        scene = self.settings[request.kind].scene
+        seen = original_predictions(exhibit, classifier, scene, 0, _GLIMPSE_VIEWS)
+        return int(seen.bincount().argmax())
