@@ -18,9 +18,10 @@ lint: .venv/.dev
 bench: .venv/.peers
 	$(BIN)/python benchmarks/throughput.py $(DATA)/photos/0c7ac4a8c9dfa802.png \
 		$(DATA)/meshes/baseball/textured.obj
-	$(BIN)/python benchmarks/classic.py $(DATA)/cifar10
+	$(BIN)/python benchmarks/classic.py $(DATA)/cifar10 --photos $(DATA)/photos/labels.csv
+	$(BIN)/python benchmarks/render.py $(DATA)/meshes/baseball/textured.obj
 	$(BIN)/python benchmarks/time_to_image.py $(DATA)/photos/labels.csv
-	$(BIN)/python benchmarks/time_to_object.py $(DATA)/meshes/orange/textured.obj --target 660
+	$(BIN)/python benchmarks/time_to_object.py $(DATA)/meshes/barrel/scene.gltf --target 130
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

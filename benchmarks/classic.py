@@ -1,55 +1,66 @@
 """I-FGSM's speed against torchattacks, on the same models and images in one process.
 
     pip install --no-deps torchattacks==3.5.1
-    python benchmarks/classic.py ../shared/data/cifar10
+    python benchmarks/classic.py ../shared/data/cifar10 --photos ../shared/data/photos/labels.csv
 
-The folder holds test.npz, subset500.txt, resnet20.safetensors and resnet56.safetensors.
+The folder holds test.npz, subset500.txt, resnet20.safetensors and resnet56.safetensors. The photos
+have the size that --photo-model takes.
 """
 
 import argparse
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cifar_resnets
 import numpy as np
 import torch
 import torchattacks
+from peers import plain_model
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from anyview.classifier.surrogate import Surrogate
+from anyview.files.images import read_image
 from anyview.files.models import load_classifier
+from anyview.files.tables import read_table
 from anyview.recipes.classic import Classic, Plan
 
 EPS, ALPHA, STEPS = 4 / 255, 1 / 255, 10
-PEER_BATCHES = (25, 100)  # torchattacks leaves the batch to its user, so it gets the better one
+# torchattacks leaves the batch to its user, so it gets the better of two.
+CIFAR_BATCHES, PHOTO_BATCHES = (25, 100), (2, 4)
 OWN_BATCH = 100  # as `anyview attack` takes them on a processor
 
 Attacker = Callable[[Tensor, Tensor], Tensor]  # 8-bit images and labels to 8-bit images
 
 
-def compare(name: str, folder: Path, images: Tensor, labels: Tensor, repeats: int) -> None:
-    model = getattr(cifar_resnets, name)().eval().requires_grad_(False)
-    model.load_state_dict(load_file(folder / f"{name}.safetensors"))
+def compare(
+    name: str,
+    model: nn.Module,
+    images: Tensor,
+    labels: Tensor,
+    batches: Sequence[int],
+    repeats: int,
+) -> None:
     model.to(images.device)
     started = time.perf_counter()
-    surrogate = Surrogate([load_classifier(model, input_size=32, device=images.device)])
+    classifier = load_classifier(model, input_size=images.shape[-1], device=images.device)
+    surrogate = Surrogate([classifier])
     print(f"\n{name}: {surrogate.rewrites[0]}, prepared in {time.perf_counter() - started:.1f} s")
     plan = Plan.of("ifgsm", "linf", EPS, ALPHA, STEPS)
     peer = torchattacks.BIM(model, EPS, ALPHA, STEPS)
 
     def ours(batch: Tensor, truth: Tensor) -> Tensor:
-        classes = functional.one_hot(truth, 10).bool()
+        classes = functional.one_hot(truth, len(classifier.labels)).bool()
         return Classic(plan, batch, classes, targeted=False).run(surrogate)
 
     def theirs(batch: Tensor, truth: Tensor) -> Tensor:
         return peer(batch / 255, truth).mul(255).round().byte()
 
     entrants: dict[str, tuple[Attacker, int]] = {"anyview": (ours, OWN_BATCH)}
-    entrants |= {f"torchattacks, batch {size}": (theirs, size) for size in PEER_BATCHES}
+    entrants |= {f"torchattacks, batch {size}": (theirs, size) for size in batches}
     rates: dict[str, list[float]] = {label: [] for label in entrants}
     accuracies = {}
     for attacker, size in entrants.values():
@@ -76,6 +87,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--models", nargs="+", default=["resnet20", "resnet56"])
     parser.add_argument("--images", type=int, default=200)
+    parser.add_argument("--photos", type=Path, help="a CSV file with the columns file and label")
+    parser.add_argument("--photo-model", default="inception_v3.tv_in1k", help="a timm name")
+    parser.add_argument("--photo-count", type=int, default=4)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
@@ -86,7 +100,15 @@ def main() -> None:
     images, labels = images.to(arguments.device), labels.to(arguments.device)
     print(f"{len(images)} images, {STEPS} steps, {torch.get_num_threads()} threads")
     for name in arguments.models:
-        compare(name, arguments.folder, images, labels, arguments.repeats)
+        model = getattr(cifar_resnets, name)().eval().requires_grad_(False)
+        model.load_state_dict(load_file(arguments.folder / f"{name}.safetensors"))
+        compare(name, model, images, labels, CIFAR_BATCHES, arguments.repeats)
+    if table := arguments.photos:
+        rows = read_table(table, ("file", "label"))[: arguments.photo_count]
+        images = torch.stack([read_image(table.parent / row["file"]) for row in rows])
+        labels = torch.tensor([int(row["label"]) for row in rows], device=arguments.device)
+        name, images = arguments.photo_model, images.to(arguments.device)
+        compare(name, plain_model(name), images, labels, PHOTO_BATCHES, arguments.repeats)
 
 
 if __name__ == "__main__":

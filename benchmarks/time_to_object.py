@@ -1,6 +1,6 @@
 """Seconds to 90% adversariality on an object, for the tuned recipe and the paper's.
 
-    python benchmarks/time_to_object.py MESH --target 470 --budget 5
+    python benchmarks/time_to_object.py MESH --target 130 --budget 8
 
 Our time includes our own validation. The paper's recipe gets more: its first step and its lambda
 are tuned on this very job, and it is judged off the clock.
@@ -40,7 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("mesh")
     parser.add_argument("--target", required=True)
-    parser.add_argument("--budget", type=float, default=5)
+    parser.add_argument("--budget", type=float, default=8)
     parser.add_argument("--model")
     parser.add_argument("--input-size", type=int)
     parser.add_argument("--cap", type=float, default=10, help="in multiples of our time")
@@ -56,6 +56,9 @@ def main() -> None:
         f"{ours.adversariality:.0%} at delta_e {ours.delta_e:.2f}",
         flush=True,
     )
+
+    if not ours.reached:
+        raise SystemExit("The tuned recipe fell short, so there is no time to compare with.")
 
     options |= {"recipe": "paper", "max_views": ENDLESS}
     tried = []
