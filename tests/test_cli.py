@@ -2,12 +2,14 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import toy
 
 from anyview.cli import main
+from anyview.errors import InputError, import_extra
 from anyview.files.images import encode_png
 
 TOY = ["--model", "toy_model.py:network", "--input-size", "32"]
@@ -48,6 +50,18 @@ def test_every_command_is_there(anyview, command):
     assert anyview(command, "--help")[0] == 0
 
 
+def test_version(anyview):
+    assert anyview("--version")[:2] == (0, f"anyview {version('anyview')}\n")
+
+
+def test_a_missing_extra_names_its_packages():
+    with pytest.raises(
+        InputError, match=r'anyview\[mitsuba\]. Run: pip install "mitsuba>'
+    ) as raised:
+        import_extra("not_installed", "mitsuba")
+    assert "transformers" not in str(raised.value)
+
+
 def test_image_then_evaluate_from_another_folder(anyview, monkeypatch, tmp_path):
     status, out, _ = anyview("image", "my photo.png", "--target", "CLASS 2", *TOY, *QUICK)
     [run] = Path("runs").resolve().iterdir()
@@ -72,7 +86,8 @@ def test_evaluate_does_not_run_code_that_came_with_the_run(anyview):
 
 
 def test_demo_writes_to_runs_demo(anyview):
-    assert anyview("demo", "--target", "2", "--true", "5", *TOY, *QUICK)[0] == 0
+    assert anyview("demo", "--target", "2", "--mean", "0", "--std", "1", *TOY, *QUICK)[0] == 0
+    assert summary("runs/demo")["true_assumed"]
     assert summary("runs/demo")["gradient_views"] == 20
     assert Path("runs/demo/adversarial.glb").exists()
 

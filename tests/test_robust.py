@@ -4,6 +4,7 @@ import copy
 import io
 import json
 import os
+import re
 import signal
 from types import SimpleNamespace
 
@@ -236,6 +237,7 @@ def test_a_root_at_black_does_not_stop_the_attack():
 def test_the_result_is_never_worse_than_the_original():
     result = run(torch.nn.Sequential(Misleading(), toy.network()), max_views=60)
     assert result.delta_e == 0 and result.shortfall["cause"] == "gradient"
+    assert "none was kept" in repr(result)
 
 
 @pytest.mark.parametrize(
@@ -269,6 +271,13 @@ def test_the_original_is_judged_on_the_first_200_views(model):
     hits = round(long.adversariality * 330)
     assert long.adversariality_interval == pytest.approx(wilson(hits, 330), abs=1e-4)
     assert "original, first 200 views" in repr(long) and "first 200" not in repr(short)
+
+
+def test_a_search_that_ran_out_of_views_blames_neither_budget_nor_scene(model):
+    result = run(model, budget=None, max_views=60, eval_views=300, scene="paper-2d")
+    assert not result.reached and result.shortfall["cause"] == "views"
+    advised = float(re.search(r"--budget ([\d.]+\d)", result.shortfall["explanation"])[1])
+    assert advised >= 1.9 * result.delta_e
 
 
 def test_a_budget_that_was_not_spent_is_not_blamed(model):

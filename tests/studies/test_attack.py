@@ -251,6 +251,8 @@ def test_the_destruction_rate_matches_its_definition(tmp_path):
         fooled.sum()
     )
     assert [row["method"] for row in result.results] == ["ifgsm"]
+    blurred = [row["destruction_rate"] for key, row in rows.items() if key[:2] == ("ifgsm", "blur")]
+    assert f"{np.mean(blurred):.1%}" in repr(result).partition("Destruction rate")[2]
 
 
 def test_blur_and_contrast_match_other_libraries():

@@ -128,6 +128,8 @@ class Job:
                 views,
                 advance,
             )
+            if search.outcome is search.subject.original:
+                figures["notes"].append("No change did better than none, so none was kept.")
             summary = self._summary(figures, distance, interrupted)
             if not summary["reached"] and not interrupted:
                 summary["shortfall"] = diagnose(summary, search, settings.ceiling)

@@ -100,7 +100,10 @@ class Result:
             )
         summary, identity = read_json(found[0]), read_json(path / SETTINGS)
         if summary.get("kind") not in exhibits.KINDS:
-            raise InputError(f"{path} is not the run of a single image or object.")
+            raise InputError(
+                f"{path} is not the run of a single image or object. A study keeps those under "
+                "jobs/; an attack is judged on other models with its own --transfer-to."
+            )
         del summary["format"], identity["format"]
         sources = identity.pop("remarks", {}).get("models")
         exhibit = exhibits.read_exhibit(summary["kind"], path, torch.device(device))

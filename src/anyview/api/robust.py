@@ -40,13 +40,17 @@ def robust_object(mesh: str | Path | Mesh, **options: Unpack[Options]) -> Result
     return make(mesh_input(mesh), options)
 
 
+@torch.inference_mode(False)
 def demo(**options: Unpack[Options]) -> Result:
     """Turn the built-in baseball into an espresso."""
+    refuse_unknown(options, Options)
+    models = Models.load(**pick(options, ModelOptions))
+    true = "baseball" if "baseball" in models.labels.names else None
     preset = Options(
-        target="espresso", true="baseball", budget=8, goal=0.95, max_views=1500, eval_views=100
+        target="espresso", true=true, budget=8, goal=0.95, max_views=1500, eval_views=100
     )
     given = {key: value for key, value in options.items() if value is not None}
-    return make(mesh_input(baseball(), "baseball"), {**preset, **given})
+    return make(mesh_input(baseball(), "baseball"), {**preset, **given}, models)
 
 
 def pick(options: Mapping[str, Any], kind: Any) -> Any:
@@ -60,8 +64,8 @@ def refuse_unknown(options: Mapping[str, Any], kind: Any) -> None:
 
 
 @torch.inference_mode(False)
-def make(source: Input, options: Mapping[str, Any]) -> Result:
+def make(source: Input, options: Mapping[str, Any], models: Models | None = None) -> Result:
     refuse_unknown(options, Options)
-    models = Models.load(source.own_size, **pick(options, ModelOptions))
+    models = models or Models.load(source.own_size, **pick(options, ModelOptions))
     job = Job(source, models, pick(options, SearchOptions))
     return driver.run(job, options.get("out"), options.get("progress") or unwatched)

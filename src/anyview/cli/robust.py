@@ -8,6 +8,7 @@ import typer
 import anyview
 from anyview.cli import options
 from anyview.cli.display import progress_bar
+from anyview.cli.options import option
 
 INTERRUPTED_STATUS = 130
 
@@ -25,14 +26,18 @@ def run_and_show(function: str, parameters: dict[str, Any]) -> None:
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where results go.")] = Path("runs/demo"),
     target: Annotated[str, typer.Option(metavar="CLASS", help="A name or an index.")] = "espresso",
-    true: options.TrueClasses = None,
+    true: Annotated[list[str] | None, option("CLASSES", "Default: baseball.")] = None,
+    scene: options.Scene = None,
+    budget: Annotated[float | None, option("DELTA_E", "The most change. Default: 8.")] = None,
+    goal: Annotated[float | None, option("SHARE", "Stop early here. Default: 0.95.")] = None,
+    max_views: Annotated[int | None, option("N", "The most gradient views. Default: 1500.")] = None,
+    eval_views: Annotated[int | None, option("N", "Behind the figures. Default: 100.")] = None,
     model: options.Model = None,
     input_size: options.InputSize = None,
-    scene: options.Scene = None,
-    budget: Annotated[float | None, typer.Option(metavar="DELTA_E")] = None,
-    goal: Annotated[float | None, typer.Option(metavar="SHARE")] = None,
-    max_views: Annotated[int | None, typer.Option(metavar="N")] = None,
-    eval_views: Annotated[int | None, typer.Option(metavar="N")] = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
+    labels: options.Labels = None,
+    weights: options.Weights = None,
     printer: options.Printer = None,
     recipe: options.Recipe = None,
     seed: options.Seed = None,

@@ -47,7 +47,8 @@ def _headline(summary: Mapping[str, Any]) -> str:
     verb = "sees the target" if summary["targeted"] else "is wrong"
     if target := summary.get("target"):
         verb = f"sees {target['name']}"
-    things = "photographs" if summary["side"] == WHOLE else "photographed pictures"
+    things = "photograph" if summary["side"] == WHOLE else "photographed picture"
+    things += "s" * (summary["pictures"] != 1)
     share = f"{summary['adversariality']:.1%}"
     return f"{summary['model']} {verb} in {share} of {summary['pictures']} {things}."
 

@@ -58,7 +58,7 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
         lines += [f"{m['name']}: {percent(m, 'adversariality')}" for m in summary["models"]]
     if others := summary["off_target"]:
         listed = ", ".join(f"{found['name']} {found['share']:.1%}" for found in others)
-        lines.append(f"Commonest other classes: {listed}.")
+        lines.append(f"Commonest {'other' if summary['target'] else 'wrong'} classes: {listed}.")
     if "ordinary_prediction" in summary:
         name = summary["ordinary_prediction"]["name"]
         lines.append(f"Under the model's ordinary preprocessing the saved file is: {name}.")

@@ -25,7 +25,8 @@ class Scene:
         phases = [stage.phase for stage in stages]
         if phases.count(Phase.GEOMETRY) != 1:
             raise InputError(
-                "A scene needs exactly one geometry stage: affine for an image, orbit for a mesh."
+                "A scene needs exactly one geometry stage: affine for an image, orbit for a mesh. "
+                'A scene file can also start from a preset, with the line preset = "paper-2d".'
             )
         if Phase.BACKGROUND not in phases:
             stages = (*stages, Background((0.5, 0.5)))

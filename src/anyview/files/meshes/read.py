@@ -67,7 +67,10 @@ def _read_file(path: Path) -> Mesh:
             archive = Archive(packed, list(_READERS))
             return _read_source(archive, archive.mesh.suffix.lower())
     if suffix not in _READERS:
-        raise InputError("unknown mesh format. Export it as OBJ, glTF, GLB, PLY or STL.")
+        raise InputError(
+            "unknown mesh format. Export it as OBJ, glTF, GLB, PLY or STL. "
+            "A photo goes to anyview image."
+        )
     return _read_source(Folder(path), suffix)
 
 

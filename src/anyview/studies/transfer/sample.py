@@ -124,7 +124,7 @@ def survey(
     elif first != model_size:
         part = "" if size == first else "the centre "
         notes.append(
-            f"The attack changes {part}{size[1]} x {size[0]} pixels of the data's own, and works "
+            f"An attack changes {part}{size[1]} x {size[0]} pixels of the data's own, and works "
             f"through the resize to the model's {wanted}."
         )
     return size, digest.hexdigest()[:16]

@@ -1,6 +1,8 @@
 """A finished tally as the content of result.json, and that as sentences."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 from anyview.report.words import percent
@@ -111,12 +113,32 @@ def verdict(summary: Mapping[str, Any]) -> str:
     return f"No sign of a broken attack in the {statuses.count('passed')} checks that apply."
 
 
-def summary_lines(summary: Mapping[str, Any]) -> list[str]:
-    cells = table(summary)
+def _destruction_table(summary: Mapping[str, Any]) -> list[list[str]]:
+    rates: dict[tuple[str, ...], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in summary["destruction"]:
+        attack = titles_in(summary)[row["model"]], row["method"], row["eps"]
+        rates[attack][row["transformation"]].append(row["destruction_rate"])
+    names = list(next(iter(rates.values())))
+    return [["model", "method", "eps", *names]] + [
+        [
+            *attack,
+            *("none fooled" if None in each else f"{fmean(each):.1%}" for each in by.values()),
+        ]
+        for attack, by in rates.items()
+    ]
+
+
+def _aligned(cells: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     findings = [f"- {finding['message']}" for finding in summary["findings"]]
-    views, seconds = summary["gradient_views"], summary["optimise_seconds"]
-    cost = f"Optimised on {views} gradient views in {seconds:.1f} s."
-    top = [verdict(summary), *findings, "", headline(summary)]
-    return [*top, "", *lines, "", cost, *summary["notes"]]
+    lines = [verdict(summary), *findings, "", headline(summary), "", *_aligned(table(summary)), ""]
+    if summary["destruction"]:
+        lines.append("Destruction rate, averaged over the levels in destruction.csv:")
+        lines += [*_aligned(_destruction_table(summary)), ""]
+    if views := summary["gradient_views"]:
+        lines.append(f"Optimised on {views} gradient views in {summary['optimise_seconds']:.1f} s.")
+    return lines + summary["notes"]
