@@ -93,9 +93,9 @@ def _open(source: ImageSource) -> Iterator[Image.Image]:
 
 
 def _rescale_transparent_colour(png: ImageFile.ImageFile) -> None:
-    """Pillow brings the pixels to 8 bits, but leaves the transparent colour at the file's depth."""
+    """Pillow brings the pixels to 8 bits, but may leave the transparent colour as stored."""
     stored_as, key = png.tile[0].args, png.info["transparency"]
-    if stored_as in ("L;2", "L;4"):
+    if stored_as in ("L;2", "L;4") and key < 16:  # newer Pillows scale it themselves
         png.info["transparency"] = key * (85 if stored_as == "L;2" else 17)
     elif stored_as == "RGB;16B":
         png.info["transparency"] = tuple(level >> 8 for level in key)
