@@ -10,6 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from anyview import load_classifier
 from anyview.classifier.fast import Rewrite, speed_up
+from anyview.classifier.fast import respond as logits_and_gradient
 from anyview.classifier.packing import can_pack
 from anyview.classifier.smoothing import SmoothedBackward
 from anyview.classifier.surrogate import Surrogate
@@ -31,14 +32,18 @@ def norms(model):
 
 
 @pytest.mark.parametrize("name", ["resnet10t", "test_efficientnet"])
-@pytest.mark.parametrize("threads", [2, 8])
-def test_batch_norm_is_folded_in_a_copy_that_agrees(name, threads, monkeypatch):
+@pytest.mark.parametrize(
+    ("threads", "vectors", "winograd"),
+    [(2, "AVX2", True), (8, "AVX2", False), (2, "AVX512", False)],
+)
+def test_batch_norm_is_folded_in_a_copy_that_agrees(name, threads, vectors, winograd, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: vectors)
     model = trained_looking(timm.create_model(name))
     before = copy.deepcopy(model.state_dict())
     fast = speed_up(model, EXAMPLE, bfloat16=False)
-    packed = threads > 2 and can_pack(EXAMPLE.device)
-    assert fast.rewrite == Rewrite(True, True, winograd=threads == 2, packed=packed)
+    packed = not winograd and can_pack(EXAMPLE.device)
+    assert fast.rewrite == Rewrite(True, True, winograd=winograd, packed=packed)
     assert norms(fast.module) == 0 < norms(model)
     unseen = torch.rand(2, 3, 32, 32)
     torch.testing.assert_close(fast(unseen), model(unseen), atol=1e-3, rtol=1e-3)
@@ -86,6 +91,28 @@ def test_bfloat16_is_used_when_asked_for_and_close():
     logits[0, 0].backward()
     assert 0 < (logits - model(EXAMPLE)).norm() < 0.05 * logits.norm()
     assert images.grad.isfinite().all() and images.grad.any()
+
+
+class Touchy(nn.Module):
+    """Its ReLUs sit so near zero that rounding flips many, as in a deep network."""
+
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(3, 3, 1)
+        self.convolution.weight.data = torch.eye(3).view(3, 3, 1, 1) / 4
+        self.convolution.bias.data.fill_(16)
+
+    def forward(self, x):
+        means = (self.convolution(x).float() - 16.125).relu().mean((2, 3))
+        return means + torch.arange(3)
+
+
+def test_bfloat16_is_kept_when_it_only_flips_relus():
+    model = Touchy().requires_grad_(False)
+    example = torch.rand(1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    fast = speed_up(model, example, bfloat16=True)
+    gradients = (logits_and_gradient(network, example)[1] for network in (fast, model))
+    assert fast.rewrite.bfloat16 and functional.cosine_similarity(*gradients, dim=0) < 0.8
 
 
 class Checkpointed(nn.Sequential):
@@ -172,6 +199,20 @@ def test_a_max_pool_shares_its_gradient_by_softmax(pool):
     torch.testing.assert_close(derivative, torch.autograd.grad(soft_maximum.sum(), x)[0])
     _, mixed = respond(pool, x.detach().repeat(2, 1, 1, 1), [0.5, 0.0])
     torch.testing.assert_close(mixed[1:], torch.autograd.grad(pool(x).sum(), x)[0])
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_an_average_pool_keeps_its_exact_gradient(stride):
+    x = torch.randn(2, 3, 7, 9, generator=torch.Generator().manual_seed(0))
+
+    def pool(x):
+        return functional.avg_pool2d(x, kernel_size=3, stride=stride, padding=1).sin()
+
+    result, derivative = respond(pool, x, [0.3, 0.3])
+    assert torch.equal(result, pool(x))
+    torch.testing.assert_close(
+        derivative, torch.autograd.grad(pool(x.requires_grad_()).sum(), x)[0]
+    )
 
 
 def test_attention_passes_less_gradient_to_queries_and_keys_only():

@@ -16,6 +16,11 @@ from anyview.scene import Frame, View
 GREY = torch.full((1, 3, 4, 4), 0.5)
 
 
+@pytest.fixture(autouse=True)
+def float32(monkeypatch):
+    monkeypatch.setattr("anyview.classifier.surrogate.has_bfloat16", lambda device: False)
+
+
 def linear(seed):
     torch.manual_seed(seed)
     model = nn.Sequential(nn.Flatten(), nn.Linear(48, 2))

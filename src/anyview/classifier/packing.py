@@ -3,6 +3,7 @@
 With two views a step, laying them out again is a cost that the batch is too small to hide.
 """
 
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from anyview.classifier.convolutions import plain_convolutions, recast
 
 _LEAST_WEIGHTS = 2**15  # fewer are laid out in no time
 _LEAST_CHANNELS = 16  # a picture's three have kernels of their own
+_MOST_PLANS = 3  # each holds its own copies of the weights
 _NOTHING_FUSED: Any = "none", [], ""
 
 
@@ -22,21 +24,29 @@ def can_pack(device: torch.device) -> bool:
 
 
 class _Plan:
-    """The arguments of the operators that torch's own compiler uses for frozen convolutions."""
+    """The arguments of the operators that torch's own compiler uses for frozen convolutions.
+
+    The best layout depends on the whole shape, and in bfloat16 a wrong one is many times slower.
+    """
 
     def __init__(self, layer: nn.Conv2d, shape: list[int]) -> None:
-        operators, weight = torch.ops.mkldnn, layer.weight
-        padding: Any = layer.padding
-        spacing = layer.stride, layer.dilation, layer.groups
-        axes = zip(shape[2:], padding, layer.kernel_size, layer.stride, strict=True)
-        strides, unread = zip(*(divmod(n + 2 * p - k, s) for n, p, k, s in axes), strict=True)
-        output_shape = [shape[0], layer.out_channels, *(count + 1 for count in strides)]
-        packed = operators._reorder_convolution_weight(weight, padding, *spacing, shape)
-        self.forward = packed, layer.bias, padding, *spacing, *_NOTHING_FUSED
-        packed = operators._reorder_convolution_transpose_weight(
-            weight, padding, unread, *spacing, output_shape
+        self._weight, self._shape = layer.weight, shape
+        self._padding: Any = layer.padding
+        self._spacing = layer.stride, layer.dilation, layer.groups
+        axes = zip(shape[2:], self._padding, layer.kernel_size, layer.stride, strict=True)
+        strides, self._unread = zip(*(divmod(n + 2 * p - k, s) for n, p, k, s in axes), strict=True)
+        self._output_shape = [shape[0], layer.out_channels, *(count + 1 for count in strides)]
+        geometry = self._padding, *self._spacing
+        packed = torch.ops.mkldnn._reorder_convolution_weight(self._weight, *geometry, shape)
+        self.forward = packed, layer.bias, *geometry, *_NOTHING_FUSED
+
+    @cached_property
+    def backward(self) -> tuple[Any, ...]:
+        geometry = self._padding, self._unread, *self._spacing
+        packed = torch.ops.mkldnn._reorder_convolution_transpose_weight(
+            self._weight, *geometry, self._output_shape
         )
-        self.backward = packed, None, padding, unread, *spacing, *_NOTHING_FUSED
+        return packed, None, *geometry, *_NOTHING_FUSED
 
 
 class _Convolution(torch.autograd.Function):
@@ -56,10 +66,12 @@ class _PackedConv2d(nn.Conv2d):
     plans: dict[torch.Size, _Plan]
 
     def forward(self, input: Tensor) -> Tensor:
-        if (size := input.shape[2:]) not in self.plans:
-            self.plans[size] = _Plan(self, list(input.shape))
+        plan = self.plans.pop(input.shape, None) or _Plan(self, list(input.shape))
+        self.plans[input.shape] = plan
+        if len(self.plans) > _MOST_PLANS:
+            del self.plans[next(iter(self.plans))]
         input = input.to(self.weight.dtype).contiguous(memory_format=torch.channels_last)
-        return _Convolution.apply(input, self.plans[size])
+        return _Convolution.apply(input, plan)
 
 
 def pack_weights(model: nn.Module) -> None:

@@ -60,7 +60,12 @@ _SOFT_DERIVATIVES: dict[Callable[..., Any], Callable[..., Tensor]] = {
     functional.relu6: _soft_relu6,
     functional.silu: _soft_silu,
 }
-_OTHERS = (functional.max_pool2d, functional.gelu, functional.scaled_dot_product_attention)
+_OTHERS = (
+    functional.max_pool2d,
+    functional.avg_pool2d,
+    functional.gelu,
+    functional.scaled_dot_product_attention,
+)
 
 
 class _SoftActivation(torch.autograd.Function):
@@ -95,6 +100,20 @@ class _SoftMaxPool(torch.autograd.Function):
         return spread.mul_(weights), None, None, None
 
 
+class _BoxBlur(torch.autograd.Function):
+    """The mean of each 3 x 3 window is its own transpose, and torch runs it faster forwards."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return functional.avg_pool2d(x, 3, 1, 1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return functional.avg_pool2d(
+            gradient.contiguous(memory_format=torch.channels_last), 3, 1, 1
+        )
+
+
 class SmoothedBackward(TorchFunctionMode):
     """`softness` is, for each view, the width in standard deviations of a channel."""
 
@@ -112,6 +131,12 @@ class SmoothedBackward(TorchFunctionMode):
             return func(*args, **kwargs)
         if func is functional.max_pool2d:
             return self._max_pool(*args, **kwargs)
+        if func is functional.avg_pool2d:
+            is_box = (args[0].ndim, *args[1:], kwargs) == (
+                4,
+                {"kernel_size": 3, "stride": 1, "padding": 1},
+            )
+            return _BoxBlur.apply(args[0]) if is_box else func(*args, **kwargs)
         if func is functional.scaled_dot_product_attention:
             # Where attention goes changes from view to view.
             query, key = (self._damped(part, _ATTENTION_DAMPING) for part in args[:2])

@@ -11,6 +11,7 @@ from torch.autograd.graph import disable_saved_tensors_hooks
 
 from anyview.classifier.classifier import Classifier
 from anyview.classifier.fast import FastNetwork, has_bfloat16, respond, speed_up
+from anyview.classifier.heap import keep_freed_memory
 from anyview.classifier.probes import probe_pictures
 from anyview.classifier.smoothing import SmoothedBackward
 from anyview.scene.flat import resize
@@ -34,6 +35,7 @@ def views_per_batch(pixels: int, device: torch.device) -> int:
 class Surrogate:
     def __init__(self, classifiers: Sequence[Classifier]) -> None:
         self.device = classifiers[0].device
+        keep_freed_memory()
         self._members = []
         for classifier in classifiers:
             classifier.require_gradient()

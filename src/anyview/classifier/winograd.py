@@ -28,7 +28,7 @@ _WEIGHT_COST = 12  # of fetching one from memory
 _CALL_COST = 4e6
 _WORTHWHILE = 0.85
 _CACHED_VALUES = 2**20
-MOST_THREADS = 2  # direct convolutions gain more from each further thread
+_MOST_THREADS = 2  # direct convolutions gain more from each further thread
 
 
 class _Axis(NamedTuple):
@@ -144,6 +144,12 @@ class _WinogradConv2d(nn.Conv2d):
         if tile not in self.plans:
             self.plans[tile] = _Plan(self, tile)
         return _Convolution.apply(input, self.plans[tile])
+
+
+def winograd_pays(device: torch.device) -> bool:
+    """With AVX-512, multiplying is too cheap to repay the transforms."""
+    is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return device.type == "cpu" and not is_wide and torch.get_num_threads() <= _MOST_THREADS
 
 
 def use_winograd(model: nn.Module) -> None:
