@@ -83,6 +83,12 @@ def test_a_saved_run_gives_the_same_figures_again(run):
     assert printed.scene.name == "patch-print" and printed.scene.geometry == run.scene.geometry
 
 
+def test_another_model_with_other_classes_needs_no_true_class(run):
+    other = torch.nn.Sequential(toy.network(), torch.nn.Linear(6, 9))
+    again = anyview.evaluate(run, model=other, input_size=toy.SIZE, target=7, eval_views=4)
+    assert again.summary["true_assumed"] and again.summary["class_count"] == 9
+
+
 def test_accuracy_is_judged_photo_by_photo():
     class StrongestChannel(torch.nn.Module):
         def forward(self, images):

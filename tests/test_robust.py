@@ -153,6 +153,8 @@ def test_ctrl_c_keeps_the_best_so_far_and_resumes_exactly(model, tmp_path, recip
     partial = run(model, out=tmp_path, progress=press_ctrl_c, **options)
     assert partial.interrupted and not partial.reached and partial.delta_e > 1
     assert (tmp_path / "adversarial.png").exists() and not (tmp_path / "result.json").exists()
+    judged = anyview.evaluate(anyview.evaluate(partial, eval_views=2))
+    assert any("was interrupted" in note for note in judged.summary["notes"])
     steps = []
     resumed = run(model, out=tmp_path, progress=steps.append, **options)
     assert min(now.done for now in steps if now.phase == "optimising") > 80

@@ -39,8 +39,8 @@ def noise(*shape, seed=0):
     return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
 
 
-def png(width, height, depth, colour_type, rows, extra=()):
-    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+def png(width, height, depth, colour_type, rows, extra=(), interlaced=False):
+    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, interlaced)
     body = zlib.compress(b"".join(b"\0" + row for row in rows))
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(part)) + kind + part + struct.pack(">I", zlib.crc32(kind + part))
@@ -83,6 +83,13 @@ def test_every_kind_of_png_is_composited_on_white(colour_type, depth, seed):
         colour, alpha = colour[..., :-1], colour[..., -1:]
     file = png(width, height, depth, colour_type, [packed(row, depth) for row in samples], extra)
     assert abs(pixels(file) - 255 * (colour * alpha + 1 - alpha)).max() < 2
+
+
+def test_an_interlaced_png_keeps_its_16_bit_transparent_colour():
+    key, black = packed(np.array([0x8000, 0x4000, 0x2000]), 16), bytes(6)
+    # Each of two pixels in a row has a pass of its own.
+    file = png(2, 1, 16, 2, [key, black], [(b"tRNS", key)], interlaced=True)
+    assert pixels(file).tolist() == [[[255, 255, 255], [0, 0, 0]]]
 
 
 @pytest.mark.parametrize("orientation", TURNS)

@@ -223,6 +223,22 @@ def test_a_patch_is_scored_on_its_sheet_and_in_whole_photographs(model, simulati
     assert (summary["side"], summary["pictures"]) == ("adversarial", 2)
 
 
+def test_a_patch_on_its_sheet_is_judged_at_its_own_size(simulation, tmp_path):
+    album = [torch.zeros(3, 32, 32, dtype=torch.uint8) + shade for shade in range(3)]
+    seen = []
+
+    class Watched(torch.nn.Module):
+        def forward(self, images):
+            seen.append(images.detach())
+            return images.mean((2, 3))
+
+    options = {"area": 0.1, "max_views": 2, "eval_views": 2, "input_size": 32}
+    run = anyview.robust_patch(album, target=2, model=Watched(), **options)
+    pdf = anyview.print_run(run, "60mm", out=tmp_path / "print").files[0]
+    anyview.photos(simulation.photograph_pdf(pdf, tmp_path / "shots", 1, **SMALL), run)
+    assert 0.05 < (seen[-1].amax(1) > 0.1).float().mean() < 0.2
+
+
 def test_pictures_with_a_page_each_are_not_reported_missing(image_run, simulation, tmp_path):
     printout = anyview.print_run(image_run, "170mm", out=tmp_path / "pdf")
     adversariality = anyview.Result.load(image_run).adversariality

@@ -97,10 +97,13 @@ def evaluate(
         or {
             "models": [m["name"] for m in before["models"]],
             "scene": before["settings"]["scene_name"],
+            "interrupted": before["interrupted"],
         },
         "settings": settings,
         "versions": versions(),
     }
+    if summary["made_with"].get("interrupted"):
+        summary["notes"].append("The run was interrupted: repeat its command to finish it.")
     result = Result(summary, exhibit, samples, identity, models.sources, scene, models)
     if folder:
         watch(Progress("saving"))
@@ -172,7 +175,9 @@ def renumbered_classes(
         target = renumber(before["target"], "--target")
     assumed = true is None and before["true_assumed"]
     if true is None:
-        true = [renumber(found, "--true") for found in before["true"]]
+        # What a patch's run assumed belongs to its photos one by one, and to its own model.
+        earlier = [] if assumed and before["kind"] == "patch" else before["true"]
+        true = [renumber(found, "--true") for found in earlier]
     if not assumed:
         return Classes.find(labels, target, true)
     return dataclasses.replace(

@@ -58,7 +58,7 @@ class Scorer:
             return
         if self._whole or (self._run.kind == "patch" and not found):  # a patch is used cut out
             pixels = torch.from_numpy(shot.pixels).permute(2, 0, 1)
-            verdicts = self._judge(pixels, self._classes[0])
+            verdicts = self._judge(pixels, self._classes[0], is_scene=self._run.kind == "patch")
             self._keep(Sighting(shot.name, self._run.name, "", WHOLE, verdicts, []), pixels)
         else:
             reason = "its markers are from another run" if found else _NO_MARKERS
@@ -86,13 +86,16 @@ class Scorer:
             self._pairs[index] = pair, fooled
         return self._pairs[index]
 
-    def _judge(self, pixels: Tensor, classes: Classes) -> list[Verdict]:
-        verdicts = []
+    def _judge(self, pixels: Tensor, classes: Classes, is_scene: bool = False) -> list[Verdict]:
+        verdicts, number = [], len(self.sightings)
         for classifier in self._models.classifiers:
-            # Framed as the run framed its own pictures: attack squashes, and the rest crop.
-            framed = pixels if self._run.kind == "attack" else centre(pixels, classifier.size)
-            with seeds.seeded(len(self.sightings), classifier.device):
-                logits = classifier.logits(shrink(framed, classifier.size))
+            size = classifier.size
+            if is_scene:
+                view = shrink(centre(pixels, size), size)
+            else:
+                view = self._run.framed(pixels, size, number)
+            with seeds.seeded(number, classifier.device):
+                logits = classifier.logits(view)
             verdicts.append(Verdict.of(logits[0].cpu(), classes))
         return verdicts
 

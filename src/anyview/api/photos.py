@@ -139,6 +139,10 @@ def _summarise(
             "Photographs without readable markers were scored whole, and the others as sheets. "
             f"The headline is from the larger group: {side}."
         )
+    if run.kind == "patch" and sides[scores.ADVERSARIAL]:
+        notes.append(
+            "A patch on its sheet is scored by pasting its photograph into the run's photos."
+        )
     if shots.is_video:
         notes.append("Frames of one video are alike, so the intervals are narrower than is fair.")
     elif side == scores.ADVERSARIAL and run.pair_count > 1:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,15 @@ from anyview.api.models import Models
 from anyview.api.result import Result
 from anyview.classifier.defences import defend
 from anyview.classifier.labels import Labels
+from anyview.colour import to_bytes
 from anyview.errors import InputError
 from anyview.evaluation.classes import Classes
 from anyview.files.datasets import Dataset, open_dataset
 from anyview.files.runs import RESULT, SETTINGS, read_json
 from anyview.printing.markers import MOST_PAIRS
+from anyview.scene import PoseStream, Size
+from anyview.scene.presets import from_description
+from anyview.subject.picture import centre, shrink
 
 
 @dataclass(frozen=True)
@@ -55,15 +59,22 @@ class SingleRun:
             exhibit.adversarial,
         )
 
+    def framed(self, picture: Tensor, size: Size, number: int) -> Tensor:
+        """The model's view of a picture from the sheet. A patch goes on the run's scoring photos,
+        in its `number`th place: filling the view, it would say nothing of how it works."""
+        exhibit = self.result.exhibit
+        if self.kind != "patch":
+            return shrink(centre(picture, size), size)
+        placement = from_description(self.summary["settings"]["scene"][:1], "placement")
+        pixels = to_bytes(shrink(picture, exhibit.adversarial.shape[1:])[0])
+        poses = PoseStream(placement, 0, "sheets")[[number]]
+        return replace(exhibit, adversarial=pixels).views(poses, size)[1]
+
     def models(self, given: Mapping[str, Any]) -> Models:
         return models_of(self.result, given)
 
     def classes(self, labels: Labels, target: Any, true: Any) -> list[Classes]:
         """One for each pair, or just one."""
-        if self.kind == "patch" and self.summary["true_assumed"] and true is None:
-            # Those classes were the run's photos', and say nothing of what is photographed now.
-            aim = renumbered_classes(self.summary | {"true": []}, labels, target, None).target
-            return [Classes(labels, aim, frozenset())]
         return [renumbered_classes(self.summary, labels, target, true)]
 
 
@@ -102,6 +113,9 @@ class AttackRun:
         attack, pictures = self._sets[which]
         clean, adversarial = (next(each.read([image])) for each in (self._originals, pictures))
         return Pair(f"image {image + 1}, {attack}", attack, clean, adversarial)
+
+    def framed(self, picture: Tensor, size: Size, number: int) -> Tensor:
+        return shrink(picture, size)  # squashed, as the run squashed its own
 
     def models(self, given: Mapping[str, Any]) -> Models:
         _, height, width = self.pair(0).clean.shape

@@ -78,10 +78,11 @@ def _prospects(run: Printable) -> str:
         return ""
     summary, settings = run.summary, run.summary["settings"]
     traced = settings.get("renderer") == "mitsuba"
+    interrupted = (summary.get("made_with") or summary).get("interrupted", False)
     return (
         f"\nBefore printing, its adversariality is {summary['adversariality']:.1%}, simulated "
         + ("by the path tracer." if traced else f"under {settings['scene_name']}.")
-        + " The run was interrupted: repeat its command to finish it." * summary["interrupted"]
+        + " The run was interrupted: repeat its command to finish it." * interrupted
     )
 
 

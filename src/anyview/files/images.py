@@ -18,7 +18,8 @@ from anyview.limits import MAX_PIXELS
 ImageSource = str | Path | bytes | Image.Image
 
 IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif", ".bmp"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp"}
+    | {".heic", ".heif", ".hif", ".avif"}
 )
 # Only formats whose size is known before decoding, and which start no other program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "GIF", "PPM", "DDS", "TGA")
@@ -95,6 +96,8 @@ def _open(source: ImageSource) -> Iterator[Image.Image]:
 def _rescale_transparent_colour(png: ImageFile.ImageFile) -> None:
     """Pillow brings the pixels to 8 bits, but may leave the transparent colour as stored."""
     stored_as, key = png.tile[0].args, png.info["transparency"]
+    if isinstance(stored_as, tuple):  # newer Pillows add a flag for interlacing
+        stored_as = stored_as[0]
     if stored_as in ("L;2", "L;4") and key < 16:  # newer Pillows scale it themselves
         png.info["transparency"] = key * (85 if stored_as == "L;2" else 17)
     elif stored_as == "RGB;16B":
