@@ -21,6 +21,7 @@ from anyview.api.driver import step_together
 from anyview.api.inputs import Input, image_input, mesh_input
 from anyview.api.job import Job
 from anyview.api.models import Models
+from anyview.classifier import surrogate
 from anyview.files.images import read_image
 from anyview.subject.picture import shrink
 
@@ -73,8 +74,11 @@ def main() -> None:
     parser.add_argument("--model", default="inception_v3.tv_in1k", help="a timm name")
     parser.add_argument("--views", type=int, default=24)
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--float32", action="store_true", help="even where there is bfloat16")
     arguments = parser.parse_args()
 
+    if arguments.float32:
+        surrogate.has_bfloat16 = lambda device: False
     models = Models.load(model=arguments.model, device="cpu")
     plain = plain_model(arguments.model)
     picture = shrink(read_image(arguments.photo), models.size)
