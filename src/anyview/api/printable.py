@@ -23,6 +23,7 @@ from anyview.files.runs import RESULT, SETTINGS, read_json
 from anyview.printing.markers import MOST_PAIRS
 from anyview.scene import PoseStream, Size
 from anyview.scene.presets import from_description
+from anyview.subject.patch import PatchExhibit
 from anyview.subject.picture import centre, shrink
 
 
@@ -63,7 +64,7 @@ class SingleRun:
         """The model's view of a picture from the sheet. A patch goes on the run's scoring photos,
         in its `number`th place: filling the view, it would say nothing of how it works."""
         exhibit = self.result.exhibit
-        if self.kind != "patch":
+        if not isinstance(exhibit, PatchExhibit):
             return shrink(centre(picture, size), size)
         placement = from_description(self.summary["settings"]["scene"][:1], "placement")
         pixels = to_bytes(shrink(picture, exhibit.adversarial.shape[1:])[0])

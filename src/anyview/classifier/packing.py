@@ -4,7 +4,7 @@ With two views a step, laying them out again is a cost that the batch is too sma
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -31,9 +31,9 @@ class _Plan:
 
     def __init__(self, layer: nn.Conv2d, shape: list[int]) -> None:
         self._weight, self._shape = layer.weight, shape
-        self._padding: Any = layer.padding
+        self._padding = padding = cast(tuple[int, int], layer.padding)
         self._spacing = layer.stride, layer.dilation, layer.groups
-        axes = zip(shape[2:], self._padding, layer.kernel_size, layer.stride, strict=True)
+        axes = zip(shape[2:], padding, layer.kernel_size, layer.stride, strict=True)
         strides, self._unread = zip(*(divmod(n + 2 * p - k, s) for n, p, k, s in axes), strict=True)
         self._output_shape = [shape[0], layer.out_channels, *(count + 1 for count in strides)]
         geometry = self._padding, *self._spacing
