@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -113,11 +114,13 @@ def main() -> None:
     parser.add_argument("--model", default="resnet18.a1_in1k", help="a small one hides little")
     given = parser.parse_args()
     print("| command | input | command line | memory | API |\n" + "|---" * 5 + "|")
-    with tempfile.TemporaryDirectory() as folder:
+    # A child inherits its parent's peak memory, so commands start from a process that stays small.
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as launcher:
         for case in cases(given.data, given.model, Path(folder)):
             out = Path(folder, f"{case.command} {case.name}")
-            times = by_command(case, out), by_api(case, out.with_name(f"{out.name}, API"))
-            print(f"| `{case.command}` | {case.name} | {' | '.join(times)} |", flush=True)
+            command = launcher.submit(by_command, case, out).result()
+            api = by_api(case, out.with_name(f"{out.name}, API"))
+            print(f"| `{case.command}` | {case.name} | {command} | {api} |", flush=True)
 
 
 if __name__ == "__main__":

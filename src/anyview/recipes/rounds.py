@@ -18,13 +18,12 @@ from anyview.classifier.surrogate import Surrogate
 from anyview.colour import srgb_to_lab
 from anyview.goal import Goal
 from anyview.loop import Task
+from anyview.recipes.hurdle import AMPLE_VIEWS, Hurdle
 from anyview.scene import Poses, PoseStream, View
 from anyview.subject.base import Subject
 
 _BATCH = 4
 _LEAST_VALIDATION_VIEWS = 32
-_AMPLE_VIEWS = 64
-_MOST_VALIDATION_VIEWS = 1000
 _DISTANCE_VIEWS = 16
 _LIVE_VIEWS = 50
 
@@ -166,18 +165,14 @@ class Search(Task):
         """Validate the current picture, and keep it if it is the best so far."""
         candidate = self.candidate()
         saved = self.subject.rounded(candidate)
-        # A run that stops early should also reach the goal on the evaluation's unseen views, so
-        # passing takes a success rate comfortably above it.
-        tolerated = 1 - self.brief.goal
-        needed = min(_MOST_VALIDATION_VIEWS, math.ceil(1.5 / max(tolerated, 1e-9) - 1e-6))
-        needed = max(needed, _AMPLE_VIEWS)
-        allowed = max(0, math.floor(needed * tolerated - 1.3 * math.sqrt(needed * tolerated)))
+        hurdle = Hurdle(self.brief.goal, self.gradient_views)
         # Training views are new when they are classified, so a run of wins there is evidence too.
         streak = sum(1 for _ in takewhile(lambda m: m > 0, self.latest_margins(_LIVE_VIEWS)[::-1]))
-        for margins in self._validation_margins(saved, needed):
+        for margins in self._validation_margins(saved, hurdle.most_views):
             losses = len(margins) - int((margins > 0).sum())
-            ample = len(margins) + streak >= _AMPLE_VIEWS and self.far_ahead(margins, 1.2)
-            settled = losses > allowed or ample or not thoroughly
+            ample = len(margins) + streak >= AMPLE_VIEWS and self.far_ahead(margins, 1.2)
+            passed = ample or hurdle.cleared(losses, len(margins))
+            settled = passed or hurdle.out_of_reach(losses, len(margins)) or not thoroughly
             if len(margins) >= _LEAST_VALIDATION_VIEWS and settled:
                 break
         trial = Trial(
@@ -189,7 +184,7 @@ class Search(Task):
             mean_margin=margins.mean().item(),
             margin_spread=margins.std().item(),
             soft_success=margins[:_LEAST_VALIDATION_VIEWS].sigmoid().mean().item(),
-            passed=ample or (len(margins) == needed and losses <= allowed),
+            passed=passed,
         )
         self.record.trials.append(trial)
         if self.best_trial is None or _is_better(trial, self.best_trial):
