@@ -36,7 +36,8 @@ from anyview.subject.picture import PictureExhibit, centre, shrink
 SCENE, BUDGET, GOAL, EVAL_VIEWS = PRESETS["paper-2d"], 2.0, 0.95, 100
 PEER_BATCH = 2
 GRID = [Descent(*values) for values in itertools.product((2, math.inf), (3, 4.5), (0.1, 0.3))]
-TUNING_EVAL_VIEWS = 16
+STEP_SHARES = (0.03, 0.1, 0.3)
+SHORT_TUNING_VIEWS, LONG_TUNING_VIEWS, TUNING_EVAL_VIEWS = 100, 600, 16
 FIRST_LOOK, LOOK_RATIO = 16, 1.2  # in steps
 
 
@@ -81,29 +82,38 @@ class Case:
         model = Expectation(plain, PEER_BATCH, lambda picture: seen.append(picture.detach()))
         steps = views // PEER_BATCH
         PEERS["torchattacks"](model, self.picture, torch.tensor([self.target]), descent, steps)
-        return self.margins(seen[-1], TUNING_EVAL_VIEWS).mean().item()
+        margin = self.margins(seen[-1], TUNING_EVAL_VIEWS).mean().item()
+        print(f"{descent}, {views} views: mean margin {margin:.1f}", flush=True)
+        return margin
+
+    def best_descent(self, plain: nn.Module) -> Descent:
+        """Short runs favour long steps, which soon stop gaining, so the step is chosen again."""
+        rough = max(GRID, key=lambda each: self.tuning_score(plain, each, SHORT_TUNING_VIEWS))
+        paces = [dataclasses.replace(rough, step_share=share) for share in STEP_SHARES]
+        return max(paces, key=lambda each: self.tuning_score(plain, each, LONG_TUNING_VIEWS))
 
     def peer(
         self, name: str, plain: nn.Module, descent: Descent, cap: float
-    ) -> tuple[float, int, bool]:
-        """Seconds, gradient views, and whether it arrived."""
-        seconds, steps, next_look, arrived = 0.0, 0, FIRST_LOOK, False
+    ) -> tuple[float, int, float]:
+        """Seconds, gradient views and adversariality, once it arrives or its time is up."""
+        seconds, steps, next_look, success = 0.0, 0, FIRST_LOOK, 0.0
         resumed, allowed = time.perf_counter(), round((1 - GOAL) * EVAL_VIEWS)
 
         def watch(picture: Tensor) -> None:
-            nonlocal seconds, steps, next_look, arrived, resumed
+            nonlocal seconds, steps, next_look, success, resumed
             seconds += time.perf_counter() - resumed
             if steps >= next_look or seconds > cap:
                 next_look = steps * LOOK_RATIO
-                arrived = int((self.margins(picture, EVAL_VIEWS, allowed) <= 0).sum()) <= allowed
-            if arrived or seconds > cap:
+                margins = self.margins(picture, EVAL_VIEWS, math.inf if seconds > cap else allowed)
+                success = int((margins > 0).sum()) / len(margins)
+            if success >= GOAL or seconds > cap:
                 raise Done
             steps, resumed = steps + picture.requires_grad, time.perf_counter()
 
         model = Expectation(plain, PEER_BATCH, watch)
         with suppress(Done):
             PEERS[name](model, self.picture, torch.tensor([self.target]), descent, 10**6)
-        return seconds, steps * PEER_BATCH, arrived
+        return seconds, steps * PEER_BATCH, success
 
 
 def main() -> None:
@@ -113,18 +123,17 @@ def main() -> None:
     parser.add_argument("--photos", type=int, default=3)
     parser.add_argument("--peers", nargs="+", default=list(PEERS), choices=PEERS)
     parser.add_argument("--cap", type=float, default=20, help="on a peer, in multiples of our time")
-    parser.add_argument("--tuning-views", type=int, default=100)
+    parser.add_argument(
+        "--descent", type=float, nargs=3, help="norm, levels and step share from an earlier tuning"
+    )
     given = parser.parse_args()
 
     models, plain = Models.load(model=given.model, device="cpu"), plain_model(given.model)
     print(f"{torch.get_num_threads()} threads; anyview uses {models.surrogate.rewrites[0]}")
     rows = read_table(given.table, ("file", "target"))[-given.photos - 1 :]
     *cases, tuning = (Case(given.table.parent / r["file"], int(r["target"]), models) for r in rows)
-    scores = {}
-    for descent in GRID:
-        scores[descent] = tuning.tuning_score(plain, descent, given.tuning_views)
-        print(f"{descent}: mean margin {scores[descent]:.1f}", flush=True)
-    descent = max(GRID, key=scores.__getitem__)
+    descent = Descent(*given.descent) if given.descent else tuning.best_descent(plain)
+    print(f"The peers use {descent}")
 
     ratios, capped = [], 0
     for case in cases:
@@ -135,10 +144,9 @@ def main() -> None:
             continue
         runs = []
         for name in given.peers:
-            seconds, views, arrived = case.peer(name, plain, descent, given.cap * own)
-            ending = "" if arrived else ", and not there yet"
-            print(f"  {name}: {seconds:.1f} s, {views} views{ending}", flush=True)
-            runs.append((seconds / own, not arrived))
+            seconds, views, success = case.peer(name, plain, descent, given.cap * own)
+            print(f"  {name}: {seconds:.1f} s, {views} views, {success:.0%}", flush=True)
+            runs.append((seconds / own, success < GOAL))
         ratios.append(min(runs)[0])
         capped += min(runs)[1]
     print(
