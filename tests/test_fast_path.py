@@ -135,7 +135,9 @@ def test_a_network_that_cannot_be_smoothed_keeps_its_exact_gradient(awkward):
 
     def gradient(member, softness):
         images = EXAMPLE.clone().requires_grad_()
-        return torch.autograd.grad(surrogate(images, [softness])[member, 0, 0], images)[0]
+        return torch.autograd.grad(
+            surrogate(images, torch.tensor([softness]))[member, 0, 0], images
+        )[0]
 
     assert torch.equal(gradient(0, 0.3), gradient(0, 0))
     assert not torch.equal(gradient(1, 0.3), gradient(1, 0))

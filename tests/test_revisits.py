@@ -10,12 +10,13 @@ STREAM = PoseStream(SCENE, 0, "test")
 def test_a_lost_pose_is_revisited_until_it_is_won():
     hard = HardPoses(torch.empty(0, SCENE.dimensions), torch.empty(0))
     first, second, third = STREAM.batches(6, 2)
-    hard.note(first, torch.tensor([-1.0, 5.0]), None)
+    hard.note(first, torch.tensor([-1.0, 5.0]), {})
     poses, revisited = hard.revisit(second)
     assert torch.equal(poses.shares[0], second.shares[0])
     assert 0 < (poses.shares[1] - first.shares[0]).abs().max() < 0.2
     hard.note(poses, torch.tensor([5.0, 5.0]), revisited)
-    assert hard.revisit(third) == (third, None)
+    poses, revisited = hard.revisit(third)
+    assert torch.equal(poses.shares, third.shares) and not revisited
 
 
 def test_a_stubborn_pose_outlasts_its_neighbours_wins_but_not_for_ever():
@@ -24,5 +25,13 @@ def test_a_stubborn_pose_outlasts_its_neighbours_wins_but_not_for_ever():
     for fresh in STREAM.batches(200, 2):
         poses, revisited = hard.revisit(fresh)
         hard.note(poses, torch.tensor([5.0, 5.0]), revisited)
-        revisits += revisited is not None
+        revisits += len(revisited)
     assert 5 < revisits < 10 and len(hard.margins) == 0
+
+
+def test_half_of_a_wide_step_is_always_drawn_fairly():
+    hard = HardPoses(STREAM[[99]].shares, torch.tensor([-1.0]))
+    fresh = STREAM[range(8)]
+    poses, revisited = hard.revisit(fresh)
+    assert revisited == {1: 0, 3: 0, 5: 0, 7: 0}
+    assert torch.equal(poses.shares[::2], fresh.shares[::2])

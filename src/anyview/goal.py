@@ -39,9 +39,6 @@ class Goal:
             self.wanted.repeat_interleave(views, 0), self.confidence.repeat_interleave(views)
         )
 
-    def __getitem__(self, rows: slice) -> Self:
-        return type(self)(self.wanted[rows], self.confidence[rows])
-
     def margin(self, logits: Tensor) -> Tensor:
         """Positive where the top class is a wanted one."""
         wanted, unwanted = self._split(logits)

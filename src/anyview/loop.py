@@ -75,13 +75,19 @@ def _through_classifier(
     surrogate: Surrogate, images: Tensor, goal: Goal, softness: list[float]
 ) -> tuple[Tensor, Tensor]:
     """Each view's loss gradient and margin, in batches that bound the memory."""
-    gradients: list[Tensor] = []
-    margins = []
-    for start in range(0, len(images), surrogate.batch_size):
-        rows = slice(start, start + surrogate.batch_size)
-        batch = images[rows].detach().clamp(min=_ALMOST_BLACK).requires_grad_()
-        logits = surrogate(batch, softness[rows])
-        soft = logits.new_tensor(softness[rows]) if any(softness[rows]) else None
-        gradients += torch.autograd.grad(goal[rows].loss(logits, soft).mean(0).sum(), batch)
-        margins.append(goal[rows].margin(logits.detach()).amin(0))
-    return torch.cat(gradients), torch.cat(margins)
+    some_soft, some_exact = any(softness), not all(softness)
+
+    def run(
+        batch: Tensor, wanted: Tensor, confidence: Tensor, widths: Tensor
+    ) -> tuple[Tensor, ...]:
+        batch = batch.clamp(min=_ALMOST_BLACK).requires_grad_()
+        own, soft = Goal(wanted, confidence), widths if some_soft else None
+        logits = surrogate(batch, soft, some_exact)
+        (gradient,) = torch.autograd.grad(own.loss(logits, soft).mean(0).sum(), batch)
+        return gradient, own.margin(logits.detach()).amin(0)
+
+    columns = images.detach(), goal.wanted, goal.confidence, images.new_tensor(softness)
+    batches = zip(*(column.split(surrogate.batch_size) for column in columns), strict=True)
+    results = [surrogate.replay(run, (some_soft, some_exact), *batch) for batch in batches]
+    gradients, margins = map(torch.cat, zip(*results, strict=True))
+    return gradients, margins

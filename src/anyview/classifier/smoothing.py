@@ -115,12 +115,13 @@ class _BoxBlur(torch.autograd.Function):
 
 
 class SmoothedBackward(TorchFunctionMode):
-    """`softness` is, for each view, the width in standard deviations of a channel."""
+    """`softness` is, for each view, the width in standard deviations of a channel.
+    `some_exact` says whether any of them may be 0."""
 
-    def __init__(self, softness: Tensor) -> None:
+    def __init__(self, softness: Tensor, some_exact: bool = True) -> None:
         super().__init__()
         self._softness = softness
-        self._some_exact = not softness.all()
+        self._some_exact = some_exact
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

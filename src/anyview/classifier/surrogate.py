@@ -13,12 +13,14 @@ from anyview.classifier.classifier import Classifier
 from anyview.classifier.fast import FastNetwork, has_bfloat16, respond, speed_up
 from anyview.classifier.heap import keep_freed_memory
 from anyview.classifier.probes import probe_pictures
+from anyview.classifier.replay import Replay
 from anyview.classifier.smoothing import SmoothedBackward
 from anyview.scene.flat import resize
 
 _CPU_BATCH_PIXELS = 400_000  # larger batches fall out of the cache
 _BACKWARD_BYTES_PER_PIXEL = 3000  # generous for a ResNet-50 or a ViT-B
 _PROBE_SOFTNESS = 0.3
+_MOST_REPLAYED_VIEWS = 128  # larger batches keep a GPU busy as they are
 
 
 def largest_size(classifiers: Sequence[Classifier]) -> tuple[int, int]:
@@ -28,7 +30,9 @@ def largest_size(classifiers: Sequence[Classifier]) -> tuple[int, int]:
 def views_per_batch(pixels: int, device: torch.device) -> int:
     if device.type == "cuda":
         free_bytes, _ = torch.cuda.mem_get_info(device)
-        return min(1024, max(2, free_bytes // (2 * _BACKWARD_BYTES_PER_PIXEL * pixels)))
+        # A third for recordings, which keep their memory, and a third for plain passes.
+        fitting = min(1024, max(2, free_bytes // (3 * _BACKWARD_BYTES_PER_PIXEL * pixels)))
+        return 2 ** int(math.log2(fitting))
     return min(128, max(2, _CPU_BATCH_PIXELS * (1 if device.type == "cpu" else 4) // pixels))
 
 
@@ -45,13 +49,18 @@ class Surrogate:
         self.rewrites = [str(network.rewrite) for network, _ in self._members]
         pixels = sum(math.prod(size) for _, size in self._members)
         self.batch_size = views_per_batch(pixels, self.device)
+        # A recording would freeze whatever a stochastic model draws in Python.
+        replayable = self.device.type == "cuda" and not any(c.stochastic for c in classifiers)
+        self.replay = Replay(_MOST_REPLAYED_VIEWS if replayable else 0)
 
-    def __call__(self, images: Tensor, softness: Sequence[float] = ()) -> Tensor:
+    def __call__(
+        self, images: Tensor, softness: Tensor | None = None, some_exact: bool = True
+    ) -> Tensor:
         """[models, views, classes]. Models stay apart: a mean of logits is not E[log P]."""
         logits = []
         for index, (network, size) in enumerate(self._members):
-            smooth = any(softness) and self._smoothable[index]
-            with SmoothedBackward(images.new_tensor(softness)) if smooth else nullcontext():
+            own = softness if softness is not None and self._smoothable[index] else None
+            with nullcontext() if own is None else SmoothedBackward(own, some_exact):
                 logits.append(network(resize(images, size)))
         return torch.stack(logits)
 

@@ -27,26 +27,29 @@ class HardPoses:
     margins: Tensor  # [poses]
     stubborn: bool = False
 
-    def revisit(self, poses: Poses) -> tuple[Poses, int | None]:
-        """Perhaps move the last of `poses` near a hard one, and say which that was."""
-        generator = torch.Generator().manual_seed(poses.seeds[-1])
+    def revisit(self, poses: Poses) -> tuple[Poses, dict[int, int]]:
+        """Perhaps move every second one of `poses` near a hard one, and say which went where."""
         hardness = (_SAFE_MARGIN - self.margins).clamp(0, _SAFE_MARGIN) / _SAFE_MARGIN
-        if torch.rand((), generator=generator) >= hardness.sum():
-            return poses, None
-        chosen = int(hardness.multinomial(1, generator=generator))
-        jitter = _JITTER * torch.randn(self.shares.shape[1], generator=generator)
-        near = (self.shares[chosen] + (jitter / 2 if self.stubborn else jitter)).clamp(0, 1)
-        if self.stubborn:
-            near = near.where(
-                torch.rand(len(near), generator=generator) > _REDRAWN, poses.shares[-1]
-            )
-        return Poses(poses.scene, torch.cat([poses.shares[:-1], near[None]]), poses.seeds), chosen
+        shares, revisited = poses.shares.clone(), {}
+        for view in range(1, len(poses), 2):
+            generator = torch.Generator().manual_seed(poses.seeds[view])
+            if torch.rand((), generator=generator) < hardness.sum():
+                revisited[view] = chosen = int(hardness.multinomial(1, generator=generator))
+                shares[view] = self._near(chosen, shares[view], generator)
+        return Poses(poses.scene, shares, poses.seeds), revisited
 
-    def note(self, poses: Poses, margins: Tensor, revisited: int | None) -> None:
+    def _near(self, chosen: int, fresh: Tensor, generator: torch.Generator) -> Tensor:
+        jitter = _JITTER * torch.randn(len(fresh), generator=generator)
+        near = (self.shares[chosen] + (jitter / 2 if self.stubborn else jitter)).clamp(0, 1)
+        if not self.stubborn:
+            return near
+        return near.where(torch.rand(len(near), generator=generator) > _REDRAWN, fresh)
+
+    def note(self, poses: Poses, margins: Tensor, revisited: dict[int, int]) -> None:
         """Remember the latest poses that were not safely won."""
         known = torch.cat([self.margins, margins])
-        if revisited is not None:
-            known[revisited] += _CREDIT if self.stubborn else torch.inf
+        for chosen in revisited.values():
+            known[chosen] += _CREDIT if self.stubborn else torch.inf
         keep = known < _SAFE_MARGIN
         self.shares = torch.cat([self.shares, poses.shares])[keep][-_REMEMBERED:]
         self.margins = known[keep][-_REMEMBERED:]

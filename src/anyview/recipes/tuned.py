@@ -26,6 +26,8 @@ _CLOSE_ENOUGH = 1.2  # the search ends when a pass and a failure are within this
 _MEASURE_EVERY = 25
 _STRIDE = 4.3  # a round's first step, as a share of the budget, times the root of its length
 _GENTLE_STRIDE = 0.3
+_LEAST_MOVES = 200  # a round with more steps than this takes several of them at once
+_MOST_AT_ONCE = 8
 _NEARLY = 0.07  # short of the goal, at most, for a round of polish
 _FAR_SHORT = 0.3  # of the goal
 _WINNING_STREAK = 30
@@ -56,12 +58,16 @@ class Tuned(Search):
 
     def prepare_step(self) -> Poses:
         record = self.record
+        spare = max(1, record.round.steps // _LEAST_MOVES)
+        left = min(record.round.steps - record.round_step, self.steps_left)
+        self._at_once = min(2 ** int(math.log2(spare)), _MOST_AT_ONCE, left)
         if record.steps in (3, 10) or record.steps % _MEASURE_EVERY == _MEASURE_EVERY - 1:
             self._measure_visible_share()
         self.budget.radius = record.round.knob / self._visible_share
         progress = record.round_step / record.round.steps
         # Longer rounds take shorter steps, and so average over more views.
         first_step = min(0.7, _STRIDE / math.sqrt(record.round.steps))
+        first_step *= math.sqrt(self._at_once)  # the length of so many unrelated steps, summed
         stalled = self._stalled()
         first_step *= _GENTLE_STRIDE if record.round.polish or stalled else 1
         scale = min(self.budget.radius, _WIDEST_SCALE[self.subject.kind])
@@ -69,8 +75,9 @@ class Tuned(Search):
         repeats = sum(trial.knob == record.round.knob for trial in record.trials)
         self.softness = 0 if stalled else self.first_softness * _SHARPENING**repeats
         first = self.gradient_views - record.revisits
-        self._poses = self._training[range(first, first + self.views_per_step)]
-        self._revisited, self._hard.stubborn = None, self.revisits and repeats > 0
+        self._poses = self._training[range(first, first + self._at_once * self.views_per_step)]
+        self._revisited: dict[int, int] = {}
+        self._hard.stubborn = self.revisits and repeats > 0
         if self.revisits and self.live_success >= _REVISIT_ABOVE:
             self._poses, self._revisited = self._hard.revisit(self._poses)
         return self._poses
@@ -79,9 +86,8 @@ class Tuned(Search):
         if self.revisits:
             margins = margins.cpu()
             self._hard.note(self._poses, margins[0], self._revisited)
-            if self._revisited is not None:
-                margins[0, -1] = math.nan
-                self.record.revisits += 1
+            margins[0, list(self._revisited)] = math.nan
+            self.record.revisits += len(self._revisited)
         super().review(margins, gradient)
 
     def pace(self) -> int:
@@ -89,7 +95,8 @@ class Tuned(Search):
         recent = self.latest_margins(_WINNING_STREAK)
         own_views = self.record.round_step * self.views_per_step >= _WINNING_STREAK
         easy = own_views and not (self._hard.stubborn or (self._hard.margins < 0).any())
-        return _HURRY if easy and self.far_ahead(torch.tensor(recent), 0.2) else 1
+        hurry = easy and self.far_ahead(torch.tensor(recent), 0.2)
+        return self._at_once * (_HURRY if hurry else 1)
 
     def _stalled(self) -> bool:
         trials = self.record.trials
@@ -132,12 +139,12 @@ class Tuned(Search):
 
     def _another_try(self, failed: Trial) -> tuple[int, bool]:
         """The steps of a round at the same distance, and whether it is one of polish."""
-        success, record = failed.wins / failed.views, self.record
+        success, so_far = failed.wins / failed.views, self.gradient_views // self.views_per_step
         # A bold round that is shorter than the run so far would only undo it.
-        may_polish = not record.round.polish or self.steps_left < record.steps
+        may_polish = not self.record.round.polish or self.steps_left < so_far
         if may_polish and success >= self.brief.goal - _NEARLY:
-            return max(self._usual_steps, record.steps) // 2, True
-        return (4 if success < _FAR_SHORT * self.brief.goal else 2) * record.steps, False
+            return max(self._usual_steps, so_far) // 2, True
+        return (4 if success < _FAR_SHORT * self.brief.goal else 2) * so_far, False
 
     def _whole_budget(self) -> float | None:
         return None if self.best_trial and self.best_trial.passed else self.brief.ceiling

@@ -30,7 +30,7 @@ def batch_width(models: Models, wanted: int | None) -> int:
         return 1  # its noise would depend on which jobs happened to run together
     if wanted or models.device.type == "cpu":
         return wanted or 1
-    # The surrogate's batch fills half of the free memory, which leaves the rest to the jobs.
+    # The surrogate's batch is sized to leave a third of the free memory to the jobs.
     return max(1, min(_MOST_JOBS, models.surrogate.batch_size // _VIEWS_PER_STEP))
 
 
