@@ -67,7 +67,8 @@ class SingleRun:
         if not isinstance(exhibit, PatchExhibit):
             return shrink(centre(picture, size), size)
         placement = from_description(self.summary["settings"]["scene"][:1], "placement")
-        pixels = to_bytes(shrink(picture, exhibit.adversarial.shape[1:])[0])
+        _, height, width = exhibit.adversarial.shape
+        pixels = to_bytes(shrink(picture, (height, width))[0])
         poses = PoseStream(placement, 0, "sheets")[[number]]
         return replace(exhibit, adversarial=pixels).views(poses, size)[1]
 
