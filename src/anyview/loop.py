@@ -81,13 +81,14 @@ def _through_classifier(
         batch: Tensor, wanted: Tensor, confidence: Tensor, widths: Tensor
     ) -> tuple[Tensor, ...]:
         batch = batch.clamp(min=_ALMOST_BLACK).requires_grad_()
-        own, soft = Goal(wanted, confidence), widths if some_soft else None
+        own, soft = type(goal)(wanted, confidence), widths if some_soft else None
         logits = surrogate(batch, soft, some_exact)
         (gradient,) = torch.autograd.grad(own.loss(logits, soft).mean(0).sum(), batch)
         return gradient, own.margin(logits.detach()).amin(0)
 
     columns = images.detach(), goal.wanted, goal.confidence, images.new_tensor(softness)
     batches = zip(*(column.split(surrogate.batch_size) for column in columns), strict=True)
-    results = [surrogate.replay(run, (some_soft, some_exact), *batch) for batch in batches]
+    kind = type(goal), some_soft, some_exact
+    results = [surrogate.replay(run, kind, *batch) for batch in batches]
     gradients, margins = map(torch.cat, zip(*results, strict=True))
     return gradients, margins
