@@ -80,5 +80,5 @@ def test_a_recording_that_gives_other_values_is_thrown_away():
 
     for value in range(1, 6):
         pictures = torch.full((2, 3), float(value), device="cuda")
-        assert torch.equal(replay(flipped_in_capture, "kind", pictures)[0], pictures * 2)
+        assert torch.equal(replay(flipped_in_capture, (), pictures)[0], pictures * 2)
     assert replay.recorded == 0

@@ -44,7 +44,7 @@ class Replay:
     def recorded(self) -> int:
         return sum(recording is not None for recording in self._recordings.values())
 
-    def __call__(self, run: Pass, kind: Hashable, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def __call__(self, run: Pass, kind: tuple[object, ...], *inputs: Tensor) -> tuple[Tensor, ...]:
         """Passes of one `kind` must do the same thing to inputs of the same shapes."""
         rows = len(inputs[0])
         padded = padded_rows(rows)
