@@ -71,14 +71,15 @@ def mitsuba(options: argparse.Namespace) -> None:
     count = len(arrays["uv"])
     texels = mi.Bitmap(np.random.rand(options.texture, options.texture, 3).astype(np.float32))
     diffuse = {"type": "diffuse", "reflectance": {"type": "bitmap", "bitmap": texels, "raw": True}}
-    properties = mi.Properties()
-    properties["bsdf"] = mi.load_dict({"type": "twosided", "side": diffuse})
-    shape = mi.Mesh("mesh", 3 * count, count, props=properties, has_vertex_texcoords=True)
-    buffers = mi.traverse(shape)
-    buffers["faces"] = np.arange(3 * count, dtype=np.uint32)
-    buffers["vertex_positions"] = arrays["corners"].ravel()
-    buffers["vertex_texcoords"] = arrays["uv"].ravel()
-    buffers.update()
+    shape = mi.Mesh(
+        "mesh",
+        faces=np.arange(3 * count, dtype=np.uint32).reshape(-1, 3),
+        positions=arrays["corners"].reshape(-1, 3),
+        normals=np.empty(0, np.float32),
+        texcoords=arrays["uv"].reshape(-1, 2),
+        face_normals=True,
+    )
+    shape.set_bsdf(mi.load_dict({"type": "twosided", "side": diffuse}))
     film = {"type": "hdrfilm", "width": options.size, "height": options.size}
     scene = mi.load_dict(
         {

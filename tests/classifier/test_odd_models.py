@@ -105,7 +105,9 @@ def test_a_saturated_softmax_in_torchscript_keeps_its_gradient():
     plain, sharp = network(), network()
     for weight in sharp[-1].parameters():
         weight.data *= 1000
-    classifier = load(torch.jit.trace(sharp.append(nn.Softmax(1)), IMAGES))
+    from torch.jit._trace import trace  # public until torch 2.16, and anyview runs on those too
+
+    classifier = load(trace(sharp.append(nn.Softmax(1)), IMAGES))
     for _ in range(4):  # TorchScript rewrites its graph after a few calls
         assert cosine(margin_gradient(classifier.module), margin_gradient(plain)) > 0.999
 

@@ -123,7 +123,7 @@ class MitsubaRenderer:
             return None
         reflectance = {"type": "mesh_attribute", "name": "vertex_color"}
         shape = self._shape(normalised(mesh.vertices)[mesh.faces], reflectance)
-        shape.add_attribute("vertex_color", 3, mesh.colours.flatten().numpy())
+        shape.add_attribute("vertex_color", _per_corner(mesh.colours))
         return self._scene([shape])
 
     def _reflectance(self, material: Material, uv: Tensor) -> tuple[dict[str, Any], Tensor]:
@@ -155,33 +155,24 @@ class MitsubaRenderer:
         uv: Tensor | None = None,
         normals: Tensor | None = None,
     ) -> Any:
-        mi, count = self._mi, len(corners)
-        properties = mi.Properties()
-        properties["bsdf"] = mi.load_dict(
-            {"type": "twosided", "side": {"type": "diffuse", "reflectance": reflectance}}
+        mi = self._mi
+        shape = mi.Mesh("mesh", face_normals=normals is None)
+        shape.from_fields(
+            np.arange(3 * len(corners), dtype=np.uint32).reshape(-1, 3),
+            *(_per_corner(values) for values in (corners, normals, uv)),
         )
-        shape = mi.Mesh(
-            "mesh",
-            3 * count,
-            count,
-            props=properties,
-            has_vertex_normals=normals is not None,
-            has_vertex_texcoords=uv is not None,
-        )
-        buffers = mi.traverse(shape)
-        buffers["faces"] = np.arange(3 * count, dtype=np.uint32)
-        for name, values in (("positions", corners), ("texcoords", uv), ("normals", normals)):
-            if values is not None:
-                buffers[f"vertex_{name}"] = values.float().flatten().numpy()
-        buffers.update()
-        if normals is not None:  # new positions have just made Mitsuba compute flat ones
-            buffers["vertex_normals"] = normals.float().flatten().numpy()
-            buffers.update()
+        paint = {"type": "diffuse", "reflectance": reflectance}
+        shape.set_bsdf(mi.load_dict({"type": "twosided", "side": paint}))
         return shape
 
     def _scene(self, shapes: list[Any]) -> Any:
         named = {f"shape{index}": shape for index, shape in enumerate(shapes)}
         return self._mi.load_dict({"type": "scene"} | named)
+
+
+def _per_corner(values: Tensor | None) -> np.ndarray:
+    """[F, 3, C] as rows. Mitsuba takes an empty array for a field that is left out."""
+    return np.empty(0, np.float32) if values is None else values.float().flatten(0, 1).numpy()
 
 
 def _as_repeating(texture: Tensor, material: Material, uv: Tensor) -> tuple[Tensor, Tensor]:

@@ -37,18 +37,14 @@ class Replica:
             "wrap_mode": "clamp",
         }
         finish = {"type": "principled", "base_color": colour, "roughness": shoot.roughness}
-        properties = mi.Properties()
-        properties["bsdf"] = mi.load_dict({"type": "twosided", "finish": finish})
-        count = len(self._faces)
-        shape = mi.Mesh("replica", 3 * count, count, properties, True, True)
-        buffers = mi.traverse(shape)
-        buffers["faces"] = np.arange(3 * count, dtype=np.uint32)
-        buffers["vertex_positions"] = _flat((self.points @ rotation.T + [0, lift, 0])[self._faces])
-        buffers["vertex_texcoords"] = _flat(self._uv)
-        buffers.update()
-        # Only now, because new positions make Mitsuba work out normals of its own.
-        buffers["vertex_normals"] = _flat(self._normals @ rotation.T)
-        buffers.update()
+        shape = mi.Mesh(
+            "replica",
+            faces=np.arange(self._faces.size, dtype=np.uint32).reshape(-1, 3),
+            positions=_per_corner((self.points @ rotation.T + [0, lift, 0])[self._faces]),
+            normals=_per_corner(self._normals @ rotation.T),
+            texcoords=_per_corner(self._uv),
+        )
+        shape.set_bsdf(mi.load_dict({"type": "twosided", "finish": finish}))
         return shape
 
 
@@ -70,8 +66,8 @@ def printed(texels: np.ndarray, shoot: Shoot) -> np.ndarray:
     return reflectance.reshape(texels.shape)
 
 
-def _flat(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.float32).ravel()
+def _per_corner(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float32).reshape(-1, values.shape[-1])
 
 
 def _corner_normals(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
