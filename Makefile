@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$(shell cat .python-version) || echo python3)
 BIN := .venv/bin
 DATA ?= ../shared/data
 

@@ -68,7 +68,9 @@ def compare(
     for _ in range(repeats):  # in turn, so that a change in the machine's load falls on all
         for label, (attacker, size) in entrants.items():
             started = time.perf_counter()
-            made = torch.cat(list(map(attacker, images.split(size), labels.split(size)))).cpu()
+            made = torch.cat(
+                list(map(attacker, images.split(size), labels.split(size), strict=True))
+            ).cpu()
             rates[label].append(len(images) / (time.perf_counter() - started))
             predictions = model(made.to(images.device) / 255).argmax(1)
             accuracies[label] = (predictions == labels).float().mean().item()

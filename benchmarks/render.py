@@ -75,7 +75,6 @@ def mitsuba(options: argparse.Namespace) -> None:
         "mesh",
         faces=np.arange(3 * count, dtype=np.uint32).reshape(-1, 3),
         positions=arrays["corners"].reshape(-1, 3),
-        normals=np.empty(0, np.float32),
         texcoords=arrays["uv"].reshape(-1, 2),
         face_normals=True,
     )

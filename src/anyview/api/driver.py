@@ -49,7 +49,7 @@ class Attempt:
     in_mid_step: bool = False
 
     @classmethod
-    def begin(cls, job: Job, folder: RunFolder | None, watch: Watcher) -> "Attempt":
+    def begin(cls, job: Job, folder: RunFolder | None, watch: Watcher) -> Attempt:
         watch(Progress("preparing"))
         job.start()
         if folder:

@@ -34,7 +34,7 @@ class Models:
     sources: dict[str, Any] | None  # options that load them again; None for Python objects
 
     @classmethod
-    def load(cls, fallback_size: Size | None = None, **options: Unpack[ModelOptions]) -> "Models":
+    def load(cls, fallback_size: Size | None = None, **options: Unpack[ModelOptions]) -> Models:
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
         model = given.pop("model", DEFAULT_MODEL)
         models = list(model) if isinstance(model, list | tuple) else [model]

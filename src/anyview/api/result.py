@@ -34,7 +34,7 @@ class _Figure:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, result: "Result | None", owner: type) -> Any:
+    def __get__(self, result: Result | None, owner: type) -> Any:
         return self if result is None else result.summary[self._name]
 
 
@@ -88,7 +88,7 @@ class Result:
         return run.path
 
     @classmethod
-    def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> "Result":
+    def load(cls, folder: str | Path, device: torch.device | str = "cpu") -> Result:
         """Open the folder of an image or object run, finished or interrupted."""
         path = Path(folder)
         path = path.parent if path.name == RESULT else path

@@ -71,7 +71,7 @@ class Settings:
     printer: Gamut | None = None
 
     @classmethod
-    def check(cls, kind: str, labels: Labels, options: SearchOptions) -> "Settings":
+    def check(cls, kind: str, labels: Labels, options: SearchOptions) -> Settings:
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
         defaults, goal = DEFAULTS[kind], given.get("goal", 0.99)
         budget = given.get("budget", defaults.budget)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -95,28 +96,15 @@ def checksum(tensor: Tensor) -> str:
 @contextmanager
 def plain_float32(device: torch.device) -> Iterator[None]:
     """Switch off autocast, and the TF32 and bfloat16 short cuts that float32 kernels may take."""
-    backends = torch.backends
-    if hasattr(backends, "fp32_precision"):  # torch 2.9 replaced the allow_tf32 switches
-        kernels = [
-            getattr(backend, kernel)
-            for backend, kernel in (
-                (backends.cuda, "matmul"),
-                (backends.cudnn, "conv"),
-                (backends.cudnn, "rnn"),
-                (backends.mkldnn, "matmul"),
-                (backends.mkldnn, "conv"),
-            )
-        ]
-        switch, exact = "fp32_precision", "ieee"
-    else:
-        kernels = [backends.cuda.matmul, backends.cudnn]
-        switch, exact = "allow_tf32", False  # type: ignore[assignment]
-    before = [getattr(kernel, switch) for kernel in kernels]
+    backends: Any = torch.backends
+    cpu, cudnn = backends.mkldnn, backends.cudnn
+    kernels = [backends.cuda.matmul, cudnn.conv, cudnn.rnn, cpu.matmul, cpu.conv]
+    before = [kernel.fp32_precision for kernel in kernels]
     try:
         for kernel in kernels:
-            setattr(kernel, switch, exact)
+            kernel.fp32_precision = "ieee"
         with torch.autocast(device.type, enabled=False):
             yield
     finally:
         for kernel, value in zip(kernels, before, strict=True):
-            setattr(kernel, switch, value)
+            kernel.fp32_precision = value

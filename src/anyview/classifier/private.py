@@ -103,7 +103,7 @@ class PrivateCall(nn.Module):
 class _Shared(list):
     """Holds the user's own objects, which copies of the holder go on pointing at."""
 
-    def __deepcopy__(self, memo: dict) -> "_Shared":
+    def __deepcopy__(self, memo: dict) -> _Shared:
         return _Shared(self)
 
 

@@ -75,7 +75,7 @@ class Replay:
                 recording = _Recording(graph, slots, run(*slots))
         except Exception:  # a user's model may fail in any way
             return None
-        return recording if all(map(_alike, recording(*inputs), expected)) else None
+        return recording if all(map(_alike, recording(*inputs), expected, strict=True)) else None
 
 
 def padded_rows(rows: int) -> int:

@@ -38,7 +38,7 @@ class _Axis(NamedTuple):
     kernel: Tensor
     out_of: Tensor
 
-    def mirrored(self) -> "_Axis":
+    def mirrored(self) -> _Axis:
         """Reading input and output backwards reverses the kernel, as a gradient needs."""
         return _Axis(self.into.flip(1), self.kernel, self.out_of.flip(0))
 
@@ -108,8 +108,8 @@ def _correlate(
 
 
 class _Plan:
-    def __init__(self, layer: "_WinogradConv2d", tile: Pair) -> None:
-        down, across = map(_axis, tile, layer.kernel_size)
+    def __init__(self, layer: _WinogradConv2d, tile: Pair) -> None:
+        down, across = map(_axis, tile, layer.kernel_size, strict=True)
         kernels = torch.einsum("ak,bl,oikl->abio", down.kernel, across.kernel, layer.weight)
         kernels = kernels.flatten(0, 1).contiguous()
         bias = torch.zeros(layer.out_channels) if layer.bias is None else layer.bias

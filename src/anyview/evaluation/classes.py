@@ -23,7 +23,7 @@ class Classes:
     @classmethod
     def find(
         cls, labels: Labels, target: str | int | None, true: str | int | Iterable[str | int] | None
-    ) -> "Classes":
+    ) -> Classes:
         index = None if target is None else labels.find(target, "--target")
         true_set = frozenset() if true is None else labels.find_set(true, "--true")
         if index is not None and index in true_set:
@@ -34,7 +34,7 @@ class Classes:
             raise InputError("--true holds every class, so no view could be wrong. Name fewer.")
         return cls(labels, index, true_set)
 
-    def assuming(self, original_predictions: Tensor) -> "Classes":
+    def assuming(self, original_predictions: Tensor) -> Classes:
         if self.true:
             return self
         commonest = int(original_predictions.bincount().argmax())

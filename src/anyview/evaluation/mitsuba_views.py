@@ -156,11 +156,10 @@ class MitsubaRenderer:
         normals: Tensor | None = None,
     ) -> Any:
         mi = self._mi
-        shape = mi.Mesh("mesh", face_normals=normals is None)
-        shape.from_fields(
-            np.arange(3 * len(corners), dtype=np.uint32).reshape(-1, 3),
-            *(_per_corner(values) for values in (corners, normals, uv)),
-        )
+        faces = np.arange(3 * len(corners), dtype=np.uint32).reshape(-1, 3)
+        fields = {"positions": corners, "normals": normals, "texcoords": uv}
+        given = {name: _per_corner(values) for name, values in fields.items() if values is not None}
+        shape = mi.Mesh("mesh", faces, **given, face_normals=normals is None)
         paint = {"type": "diffuse", "reflectance": reflectance}
         shape.set_bsdf(mi.load_dict({"type": "twosided", "side": paint}))
         return shape
@@ -170,9 +169,8 @@ class MitsubaRenderer:
         return self._mi.load_dict({"type": "scene"} | named)
 
 
-def _per_corner(values: Tensor | None) -> np.ndarray:
-    """[F, 3, C] as rows. Mitsuba takes an empty array for a field that is left out."""
-    return np.empty(0, np.float32) if values is None else values.float().flatten(0, 1).numpy()
+def _per_corner(values: Tensor) -> np.ndarray:
+    return values.float().flatten(0, 1).numpy()
 
 
 def _as_repeating(texture: Tensor, material: Material, uv: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,10 +20,10 @@ class Cameras:
     def __len__(self) -> int:
         return len(self.rotation)
 
-    def __getitem__(self, views: slice | Tensor) -> "Cameras":
+    def __getitem__(self, views: slice | Tensor) -> Cameras:
         return Cameras(self.rotation[views], self.translation[views], self.field_of_view[views])
 
-    def to(self, device: torch.device | str) -> "Cameras":
+    def to(self, device: torch.device | str) -> Cameras:
         return Cameras(
             self.rotation.float().to(device),
             self.translation.float().to(device),

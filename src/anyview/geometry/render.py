@@ -38,7 +38,7 @@ class TextureRenderer:
         self._uv = by_corner(torch.cat([uv[:, :1], uv[:, 1:] - uv[:, :1]], 1)).to(device)
 
     @torch.no_grad()
-    def project(self, cameras: Cameras, size: tuple[int, int]) -> "Projection":
+    def project(self, cameras: Cameras, size: tuple[int, int]) -> Projection:
         surface = self.surface
         cameras = cameras.to(surface.device)
         raster = rasterise(surface.vertices, surface.faces, cameras, size, 1, surface.enclosed)

@@ -48,7 +48,7 @@ class Mount:
     picture: tuple[float, float, float, float]  # left, top, width, height
 
     @classmethod
-    def around(cls, pixels: Tensor) -> "Mount":
+    def around(cls, pixels: Tensor) -> Mount:
         height, width = (side / max(pixels.shape[1:]) for side in pixels.shape[1:])
         outer, band = max(width, _LEAST_WIDTH), MARKER_SIDE + _GAP
         return cls(outer, height + 2 * band, ((outer - width) / 2, band, width, height))

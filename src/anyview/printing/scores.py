@@ -23,7 +23,7 @@ class Verdict:
     is_true: bool
 
     @classmethod
-    def of(cls, logits: Tensor, classes: Classes) -> "Verdict":
+    def of(cls, logits: Tensor, classes: Classes) -> Verdict:
         probability, top = logits.softmax(0).max(0)
         won, right = bool(classes.is_adversarial(top)), bool(classes.is_true(top))
         return cls(int(top), classes.labels.names[top], probability.item(), won, right)

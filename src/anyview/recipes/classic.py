@@ -38,9 +38,7 @@ class Plan:
     steps: int
 
     @classmethod
-    def of(
-        cls, method: str, norm: str, eps: float, alpha: float | None, steps: int | None
-    ) -> "Plan":
+    def of(cls, method: str, norm: str, eps: float, alpha: float | None, steps: int | None) -> Plan:
         """Whichever of `alpha` and `steps` is left out is set so that the steps can reach eps."""
         if method == "none" or eps == 0:
             return cls(method, norm, 0.0, 0.0, 0)

@@ -31,7 +31,7 @@ def photos_lines(summary: Mapping[str, Any]) -> list[str]:
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = [_headline(summary), ""]
-    lines += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+    lines += ["  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in cells]
     lines += ["", *filter(None, [_destruction(summary)])]
     if wrong := summary["wrong_classes"]:
         listed = ", ".join(f"{found['name']} {found['share']:.1%}" for found in wrong)

@@ -61,6 +61,6 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
         widths = [max(6, len(heading)) + 2 for heading in HEADINGS]
         lines.append("")
         for name, *values in grid:
-            lines.append(name.ljust(13) + "".join(map(str.rjust, values, widths)))
+            lines.append(name.ljust(13) + "".join(map(str.rjust, values, widths, strict=True)))
         lines += remarks(table)
     return lines + summary["notes"]

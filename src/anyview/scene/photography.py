@@ -73,4 +73,6 @@ class Jpeg(Stage):
     def apply(self, frame: Frame, draw: Draw) -> Frame:
         qualities = draw.values["quality"].flatten().round().int().tolist()
         views = frame.colour.clamp(0, 1).split(1)
-        return frame.recoloured(torch.cat(list(map(jpeg_round_trip, views, qualities))))
+        return frame.recoloured(
+            torch.cat(list(map(jpeg_round_trip, views, qualities, strict=True)))
+        )

@@ -38,10 +38,10 @@ class Frame:
     normals: Callable[[], Tensor] | None = None  # [views, 3, H, W] in camera space
     behind: Tensor | None = None  # a background that the geometry brings, in place of the scene's
 
-    def recoloured(self, colour: Tensor) -> "Frame":
+    def recoloured(self, colour: Tensor) -> Frame:
         return dataclasses.replace(self, colour=colour)
 
-    def over(self, background: Tensor) -> "Frame":
+    def over(self, background: Tensor) -> Frame:
         if self.coverage is None:
             return self
         background = background if self.behind is None else self.behind

@@ -31,7 +31,7 @@ from anyview.studies.jobs.plan import JOBS_FOLDER, Entry, Planner
 from anyview.studies.jobs.summary import summarise, table_rows
 
 Row = dict[str, Any]
-Endings = Generator[Ending, None, None]
+Endings = Generator[Ending]
 _JOB_RESULTS = f"{JOBS_FOLDER}/*/{RESULT}"
 
 

@@ -34,7 +34,7 @@ class Album:
     scoring: Sequence[Tensor]
 
     @classmethod
-    def split(cls, photos: Sequence[Tensor]) -> "Album":
+    def split(cls, photos: Sequence[Tensor]) -> Album:
         """Of two or more, two in five are for scoring, and a fifth of the rest for validation.
         Where that is none, validation shares the training photos."""
         scored = max(1, round(0.4 * len(photos)))

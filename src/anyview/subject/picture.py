@@ -137,7 +137,7 @@ class Picture(Subject):
         pixels = self._pixels.clone()
         middle = centre(pixels, self.size)
         if self._reduced:
-            down, across = map(_inverse_resize, middle.shape[1:], self.size)
+            down, across = map(_inverse_resize, middle.shape[1:], self.size, strict=True)
         for channel, plane in zip(middle, change, strict=True):
             if self._reduced:
                 plane = down @ plane @ across.T

@@ -39,7 +39,7 @@ class Replica:
         finish = {"type": "principled", "base_color": colour, "roughness": shoot.roughness}
         shape = mi.Mesh(
             "replica",
-            faces=np.arange(self._faces.size, dtype=np.uint32).reshape(-1, 3),
+            faces=mi.TensorXu(np.arange(self._faces.size, dtype=np.uint32).reshape(-1, 3)),
             positions=_per_corner((self.points @ rotation.T + [0, lift, 0])[self._faces]),
             normals=_per_corner(self._normals @ rotation.T),
             texcoords=_per_corner(self._uv),
@@ -66,8 +66,8 @@ def printed(texels: np.ndarray, shoot: Shoot) -> np.ndarray:
     return reflectance.reshape(texels.shape)
 
 
-def _per_corner(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.float32).reshape(-1, values.shape[-1])
+def _per_corner(values: np.ndarray) -> Any:
+    return mi.TensorXf(values.astype(np.float32).reshape(-1, values.shape[-1]))
 
 
 def _corner_normals(points: np.ndarray, faces: np.ndarray) -> np.ndarray:

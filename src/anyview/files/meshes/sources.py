@@ -134,7 +134,7 @@ class Folder(Source):
         try:
             if Path(folder).resolve().is_relative_to(self.mesh.parent.parent):
                 return [entry.name for entry in Path(folder).iterdir()]
-        except (OSError, RuntimeError):  # not a folder, not ours to list, or a loop of links
+        except OSError, RuntimeError:  # not a folder, not ours to list, or a loop of links
             pass
         return []
 

@@ -168,7 +168,7 @@ def _normalisation(mean: Any, std: Any) -> dict[str, tuple[float, ...]]:
 def _channel_values(value: Any, option: str) -> tuple[float, ...]:
     try:
         values = tuple(torch.as_tensor(value, dtype=torch.float64).flatten().tolist())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = ()
     if len(values) not in (1, 3) or not all(map(math.isfinite, values)):
         raise InputError(f"{option} {value} must be one number, or three for red, green and blue.")

@@ -51,7 +51,7 @@ class Cluster:
         models: Models,
         settings: Mapping[str, Settings],
         watch: Watcher,
-    ) -> Generator[Ending, None, None]:
+    ) -> Generator[Ending]:
         packed = kit.pack(models, settings)
         watch(Progress("starting workers"))
         with connected(self.address, torch.get_num_threads()) as ray:

@@ -47,13 +47,13 @@ class Batch:
     def __len__(self) -> int:
         return len(self.waiting) + len(self._running)
 
-    def run(self, orders: Iterable[Order]) -> Generator[Ending, None, None]:
+    def run(self, orders: Iterable[Order]) -> Generator[Ending]:
         """Ctrl-C keeps checkpoints, then raises as usual."""
         self.waiting += orders
         try:
             while len(self):
                 yield from self.advance()
-        except (KeyboardInterrupt, GeneratorExit):
+        except KeyboardInterrupt, GeneratorExit:
             for attempt in self._running.values():
                 attempt.checkpoint()
             raise

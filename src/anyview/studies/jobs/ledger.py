@@ -57,7 +57,7 @@ class Ledger:
         if not error:
             try:
                 row.update(_figures(read_json(order.folder / RESULT)), status=DONE)
-            except (InputError, KeyError):
+            except InputError, KeyError:
                 error = f"{order.folder / RESULT} is damaged. Delete it to do the job again."
         if error:
             row.update(status=FAILED, message=error)

@@ -35,10 +35,10 @@ class Trial:
     least_likely: bool
 
     @classmethod
-    def of(cls, plan: Plan, source: Model) -> "Trial":
+    def of(cls, plan: Plan, source: Model) -> Trial:
         return cls(plan, source, plan.method == "least-likely")
 
-    def in_one_step(self) -> "Trial":
+    def in_one_step(self) -> Trial:
         radius = self.plan.radius
         return dataclasses.replace(self, plan=Plan("fgsm", self.plan.norm, radius, radius, 1))
 

@@ -86,7 +86,7 @@ def _amount(text: str, option: str, norm: str) -> float:
     top, slash, bottom = text.partition("/")
     try:
         value = float(top) / (float(bottom) if slash else 1)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         value = math.nan
     if not 0 <= value < 1 / LEVEL**2:
         raise InputError(f"{option} {text} is not a size. Write it as 4/255 or 0.0157.")

@@ -130,7 +130,7 @@ def _destruction_table(summary: Mapping[str, Any]) -> list[list[str]]:
 
 def _aligned(cells: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells]
 
 
 def summary_lines(summary: Mapping[str, Any]) -> list[str]:
