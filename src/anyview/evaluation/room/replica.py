@@ -37,9 +37,10 @@ class Replica:
             "wrap_mode": "clamp",
         }
         finish = {"type": "principled", "base_color": colour, "roughness": shoot.roughness}
+        corners: Any = np.arange(self._faces.size, dtype=np.uint32).reshape(-1, 3)
         shape = mi.Mesh(
             "replica",
-            faces=mi.TensorXu(np.arange(self._faces.size, dtype=np.uint32).reshape(-1, 3)),
+            faces=corners,
             positions=_per_corner((self.points @ rotation.T + [0, lift, 0])[self._faces]),
             normals=_per_corner(self._normals @ rotation.T),
             texcoords=_per_corner(self._uv),
