@@ -90,11 +90,13 @@ def mitsuba(options: argparse.Namespace) -> None:
     )
     parameters = mi.traverse(scene)
     key = next(name for name, _ in parameters if name.endswith("reflectance.data"))
-    dr.enable_grad(parameters[key])
+    texture = mi.TensorXf(parameters[key])
+    dr.enable_grad(texture)
 
     for samples in (1, 4):
 
         def step(cameras: Cameras, samples: int = samples) -> None:
+            parameters[key] = texture
             for rotation, translation in zip(cameras.rotation, cameras.translation, strict=True):
                 eye = -translation @ rotation
                 to_world = mi.ScalarTransform4f().look_at(
@@ -103,8 +105,8 @@ def mitsuba(options: argparse.Namespace) -> None:
                 parameters["eye.to_world"] = mi.Transform4f(to_world)
                 parameters.update()
                 dr.backward(dr.sum(dr.square(mi.render(scene, parameters, spp=samples)), axis=None))
-            assert dr.grad(parameters[key]).numpy().any()
-            dr.clear_grad(parameters[key])
+            assert dr.grad(texture).numpy().any()
+            dr.clear_grad(texture)
 
         report(f"Mitsuba LLVM, {samples} samples a pixel, with gradient", step, options.seconds)
 
