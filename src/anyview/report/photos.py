@@ -5,7 +5,7 @@ from typing import Any
 
 from anyview.printing.scores import WHOLE
 from anyview.report.pages import render
-from anyview.report.words import percent
+from anyview.report.words import aligned, percent
 
 
 def photos_page(summary: Mapping[str, Any], contact_sheet: bytes) -> str:
@@ -29,9 +29,7 @@ def photos_lines(summary: Mapping[str, Any]) -> list[str]:
         + ["" if row[name] is None else percent(row, name) for name in columns]
         for row in summary["table"]
     ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = [_headline(summary), ""]
-    lines += ["  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in cells]
+    lines = [_headline(summary), "", *aligned(cells)]
     lines += ["", *filter(None, [_destruction(summary)])]
     if wrong := summary["wrong_classes"]:
         listed = ", ".join(f"{found['name']} {found['share']:.1%}" for found in wrong)

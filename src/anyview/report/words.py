@@ -9,6 +9,11 @@ def percent(figures: Mapping[str, Any], name: str) -> str:
     return f"{figures[name]:.1%} ({low:.1%} to {high:.1%})"
 
 
+def aligned(cells: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells]
+
+
 def class_names(classes: list[dict[str, Any]], most: int = 3) -> str:
     names = ", ".join(found["name"] for found in classes[:most])
     return names + (f" and {len(classes) - most} more" if len(classes) > most else "")

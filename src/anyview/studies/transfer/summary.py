@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from anyview.report.words import percent
+from anyview.report.words import aligned, percent
 from anyview.studies.transfer import accuracy, checks, destruction, saved
 from anyview.studies.transfer.study import Study
 from anyview.studies.transfer.tally import Tally
@@ -128,17 +128,12 @@ def _destruction_table(summary: Mapping[str, Any]) -> list[list[str]]:
     ]
 
 
-def _aligned(cells: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells]
-
-
 def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     findings = [f"- {finding['message']}" for finding in summary["findings"]]
-    lines = [verdict(summary), *findings, "", headline(summary), "", *_aligned(table(summary)), ""]
+    lines = [verdict(summary), *findings, "", headline(summary), "", *aligned(table(summary)), ""]
     if summary["destruction"]:
         lines.append("Destruction rate, averaged over the levels in destruction.csv:")
-        lines += [*_aligned(_destruction_table(summary)), ""]
+        lines += [*aligned(_destruction_table(summary)), ""]
     if views := summary["gradient_views"]:
         lines.append(f"Optimised on {views} gradient views in {summary['optimise_seconds']:.1f} s.")
     return lines + summary["notes"]
