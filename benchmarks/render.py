@@ -96,7 +96,7 @@ def mitsuba(options: argparse.Namespace) -> None:
     for samples in (1, 4):
 
         def step(cameras: Cameras, samples: int = samples) -> None:
-            parameters[key] = texture
+            parameters[key] = texture  # on every step, or Mitsuba gives it no gradient
             for rotation, translation in zip(cameras.rotation, cameras.translation, strict=True):
                 eye = -translation @ rotation
                 to_world = mi.ScalarTransform4f().look_at(
