@@ -2,38 +2,46 @@
 
     python benchmarks/time_to_object.py MESH --target 130 --budget 8
 
-Our time includes our own validation. The paper's recipe gets more: its first step and its lambda
-are tuned on this very job, and it is judged off the clock.
+Our time includes our own validation. The paper's recipe gets more: it is judged off the clock, and
+its time is the best of several first steps and lambdas on this very job. Each has the whole time,
+since a short trial would favour long steps.
 """
 
 import argparse
 import itertools
+import math
 
 from anyview.api import driver
 from anyview.api.inputs import mesh_input
 from anyview.api.job import Job
 from anyview.api.models import Models
 from anyview.progress import unwatched
-from anyview.recipes.rounds import Round, Trial
+from anyview.recipes.rounds import Round
 
 GOAL = 0.9
-GRID = list(itertools.product((2, 6), (0.03, 0.3)))  # the first step in 255ths, and lambda
-LOOK_EVERY = 10  # steps
+LOOK_EVERY = 5  # steps
 ENDLESS = 10**6
 
 
-def paper_job(job: Job, levels: float, strength: float) -> Job:
+def paper_seconds(job: Job, levels: float, strength: float, cap: float) -> float:
+    """Infinite if it has not arrived by `cap`."""
     job.start()
     job.search.step_size = levels / 255
     job.search.record.round = Round(strength, ENDLESS)
-    return job
-
-
-def advance(job: Job, steps: int) -> Trial:
-    for _ in range(steps):
-        driver.step_together([job])
-    job.search.judge(thoroughly=False)
-    return job.search.record.trials[-1]
+    while job.seconds < cap:
+        for _ in range(LOOK_EVERY):
+            driver.step_together([job])
+        job.search.judge(thoroughly=False)
+        trial = job.search.record.trials[-1]
+        print(
+            f"paper, step {levels}/255, lambda {strength}: {job.seconds:.0f} s, "
+            f"{trial.gradient_views} views, {trial.wins} of {trial.views} at delta_e "
+            f"{trial.delta_e:.2f}, margin {trial.mean_margin:.1f}",
+            flush=True,
+        )
+        if trial.wins >= GOAL * trial.views:
+            return job.seconds
+    return math.inf
 
 
 def main() -> None:
@@ -44,7 +52,8 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--input-size", type=int)
     parser.add_argument("--cap", type=float, default=10, help="in multiples of our time")
-    parser.add_argument("--tuning-steps", type=int, default=5)
+    parser.add_argument("--steps", type=float, nargs="+", default=(2, 6), help="in 255ths")
+    parser.add_argument("--lambdas", type=float, nargs="+", default=(0.03, 0.3))
     given = parser.parse_args()
 
     models = Models.load(model=given.model, input_size=given.input_size)
@@ -61,22 +70,12 @@ def main() -> None:
         raise SystemExit("The tuned recipe fell short, so there is no time to compare with.")
 
     options |= {"recipe": "paper", "max_views": ENDLESS}
-    tried = []
-    for levels, strength in GRID:
-        job = paper_job(Job(source, models, options), levels, strength)
-        trial = advance(job, given.tuning_steps)
-        tried.append((trial, job))
-        print(f"step {levels}/255, lambda {strength}: margin {trial.mean_margin:.1f}", flush=True)
-    trial, job = max(tried, key=lambda pair: pair[0].mean_margin)
-    while trial.wins < GOAL * trial.views and job.seconds < given.cap * ours.optimise_seconds:
-        trial = advance(job, LOOK_EVERY)
-        print(
-            f"paper: {job.seconds:.0f} s, {trial.gradient_views} views, {trial.wins} of "
-            f"{trial.views} at delta_e {trial.delta_e:.2f}, margin {trial.mean_margin:.1f}",
-            flush=True,
-        )
-    bound = "" if trial.wins >= GOAL * trial.views else "over "
-    print(f"The paper's time over ours: {bound}{job.seconds / ours.optimise_seconds:.1f}")
+    best, cap = math.inf, given.cap * ours.optimise_seconds
+    for levels, strength in itertools.product(given.steps, given.lambdas):
+        job = Job(source, models, options)
+        best = min(best, paper_seconds(job, levels, strength, min(best, cap)))
+    ratio = f"{best / ours.optimise_seconds:.1f}" if best <= cap else f"over {given.cap:g}"
+    print(f"The paper's time over ours: {ratio}")
 
 
 if __name__ == "__main__":
