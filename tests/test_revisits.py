@@ -1,5 +1,12 @@
-import torch
+import copy
 
+import torch
+import toy
+
+from anyview.api.driver import step_together
+from anyview.api.inputs import image_input
+from anyview.api.job import Job
+from anyview.api.models import Models
 from anyview.recipes.revisits import HardPoses
 from anyview.scene import PRESETS, PoseStream
 
@@ -35,3 +42,23 @@ def test_half_of_a_wide_step_is_always_drawn_fairly():
     poses, revisited = hard.revisit(fresh)
     assert revisited == {1: 0, 3: 0, 5: 0, 7: 0}
     assert torch.equal(poses.shares[::2], fresh.shares[::2])
+
+
+def test_an_image_revisits_only_once_a_round_has_failed_and_resumes_exactly():
+    models = Models.load(model=toy.network(), input_size=toy.SIZE)
+    options = {"target": 2, "budget": 8, "max_views": 160}
+    whole, resumed = (Job(image_input(toy.picture()), models, options) for _ in range(2))
+    whole.start()
+    while not whole.search.record.trials:
+        step_together([whole])
+    assert whole.search.record.revisits == 0
+    for _ in range(24):
+        step_together([whole])
+    assert whole.search.record.revisits > 0
+
+    resumed.start()
+    resumed.search.restore(copy.deepcopy(whole.search.state()))
+    for job in whole, resumed:
+        while not job.search.finished:
+            step_together([job])
+    assert torch.equal(resumed.search.delta, whole.search.delta)

@@ -33,6 +33,7 @@ _FAR_SHORT = 0.3  # of the goal
 _WINNING_STREAK = 30
 _HURRY = 5
 _REVISIT_ABOVE = 0.6  # live success; below it, hard poses are common enough
+_TRIES_BEFORE_REVISITS = {"image": 1, "object": 0, "patch": math.inf}  # at one distance
 _SHARPENING = 0.87  # smoothing is biased, so each longer try at one distance uses less
 _LEAST_GAIN = 0.5  # in mean margin; below it, long steps on a smoothed gradient lead nowhere
 
@@ -54,7 +55,6 @@ class Tuned(Search):
         # length of the change. This ratio is measured as the run goes.
         self._visible_share = 1.0
         self._hard = HardPoses(torch.empty(0, subject.scene.dimensions), torch.empty(0))
-        self.revisits = subject.kind == "object" and self.views_per_step > 1
 
     def prepare_step(self) -> Poses:
         record = self.record
@@ -77,13 +77,15 @@ class Tuned(Search):
         first = self.gradient_views - record.revisits
         self._poses = self._training[range(first, first + self._at_once * self.views_per_step)]
         self._revisited: dict[int, int] = {}
-        self._hard.stubborn = self.revisits and repeats > 0
-        if self.revisits and self.live_success >= _REVISIT_ABOVE:
+        due = repeats >= _TRIES_BEFORE_REVISITS[self.subject.kind]
+        self._revisits = due and self.views_per_step > 1
+        self._hard.stubborn = self._revisits and repeats > 0
+        if self._revisits and self.live_success >= _REVISIT_ABOVE:
             self._poses, self._revisited = self._hard.revisit(self._poses)
         return self._poses
 
     def review(self, margins: Tensor, gradient: Tensor) -> None:
-        if self.revisits:
+        if self._revisits:
             margins = margins.cpu()
             self._hard.note(self._poses, margins[0], self._revisited)
             margins[0, list(self._revisited)] = math.nan
@@ -94,8 +96,8 @@ class Tuned(Search):
         """Once views keep winning, only the decay of the step is still worth waiting for."""
         recent = self.latest_margins(_WINNING_STREAK)
         own_views = self.record.round_step * self.views_per_step >= _WINNING_STREAK
-        easy = own_views and not (self._hard.stubborn or (self._hard.margins < 0).any())
-        hurry = easy and self.far_ahead(torch.tensor(recent), 0.2)
+        hard = self._revisits and (self._hard.stubborn or (self._hard.margins < 0).any())
+        hurry = own_views and not hard and self.far_ahead(torch.tensor(recent), 0.2)
         return self._at_once * (_HURRY if hurry else 1)
 
     def _stalled(self) -> bool:
