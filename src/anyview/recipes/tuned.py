@@ -32,6 +32,7 @@ _NEARLY = 0.07  # short of the goal, at most, for a round of polish
 _FAR_SHORT = 0.3  # of the goal
 _WINNING_STREAK = 30
 _HURRY = 5
+_LENIENT_GOAL = 0.95  # and below: a few rare poses may stay lost
 _REVISIT_ABOVE = 0.6  # live success; below it, hard poses are common enough
 _TRIES_BEFORE_REVISITS = {"image": 1, "object": 0, "patch": math.inf}  # at one distance
 _SHARPENING = 0.87  # smoothing is biased, so each longer try at one distance uses less
@@ -97,7 +98,8 @@ class Tuned(Search):
         recent = self.latest_margins(_WINNING_STREAK)
         own_views = self.record.round_step * self.views_per_step >= _WINNING_STREAK
         hard = self._revisits and (self._hard.stubborn or (self._hard.margins < 0).any())
-        hurry = own_views and not hard and self.far_ahead(torch.tensor(recent), 0.2)
+        easy = own_views and (not hard or self.brief.goal <= _LENIENT_GOAL)
+        hurry = easy and self.far_ahead(torch.tensor(recent), 0.2)
         return self._at_once * (_HURRY if hurry else 1)
 
     def _stalled(self) -> bool:
