@@ -28,7 +28,8 @@ _STRIDE = 4.3  # a round's first step, as a share of the budget, times the root 
 _GENTLE_STRIDE = 0.3
 _LEAST_MOVES = 200  # a round with more steps than this takes several of them at once
 _MOST_AT_ONCE = 8
-_NEARLY = 0.07  # short of the goal, at most, for a round of polish
+# Short of the goal, at most, for a round of polish: as a share, or in deviations of the margin.
+_NEARLY, _NEARLY_IN_DEVIATIONS = 0.07, 0.93
 _FAR_SHORT = 0.3  # of the goal
 _WINNING_STREAK = 30
 _HURRY = 5
@@ -146,7 +147,8 @@ class Tuned(Search):
         success, so_far = failed.wins / failed.views, self.gradient_views // self.views_per_step
         # A bold round that is shorter than the run so far would only undo it.
         may_polish = not self.record.round.polish or self.steps_left < so_far
-        if may_polish and success >= self.brief.goal - _NEARLY:
+        near = NormalDist().cdf(self.brief.goal_in_deviations - _NEARLY_IN_DEVIATIONS)
+        if may_polish and success >= min(self.brief.goal - _NEARLY, near):
             return max(self._usual_steps, so_far) // 2, True
         return (4 if success < _FAR_SHORT * self.brief.goal else 2) * so_far, False
 
