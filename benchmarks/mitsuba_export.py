@@ -17,6 +17,7 @@ from skimage.color import deltaE_cie76, rgb2lab
 
 import anyview
 from anyview.budget import frame_distances
+from anyview.evaluation.mitsuba_setup import ready_mitsuba
 from anyview.scene import PRESETS, Frame, PoseStream
 
 DISTANCE_VIEWS = 6
@@ -42,7 +43,7 @@ def main() -> None:
     parser.add_argument("--views", type=int, default=100)
     arguments = parser.parse_args()
 
-    mi.set_variant("scalar_rgb")
+    ready_mitsuba()
     run, result = arguments.run, anyview.Result.load(arguments.run)
     vertices = result.exhibit.original.vertices.numpy()
     scene = scene_of(run / "adversarial.obj", run / "adversarial.png", vertices)

@@ -1,4 +1,6 @@
 import dataclasses
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -59,3 +61,15 @@ def test_every_renderer_sees_a_change_at_the_same_size():
     assert rms(torch.sub(*ours.colours) * whole) == pytest.approx(expected, rel=0.02)
     assert rms(fast(first / 255 - second / 255) * whole) == pytest.approx(expected, rel=0.02)
     assert rms((ours.normals - theirs.normals) * whole) < 0.01
+
+
+def test_a_scene_loads_on_one_core():
+    program = """
+import drjit
+from anyview.evaluation.mitsuba_setup import ready_mitsuba
+drjit.set_thread_count(1)
+ball = {"type": "sphere", "paint": {"type": "diffuse", "reflectance": {"type": "checkerboard"}}}
+print(len(ready_mitsuba().load_dict({"type": "scene", "ball": ball}).shapes()))
+"""
+    output = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60)
+    assert output.strip() == "1"

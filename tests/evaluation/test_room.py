@@ -10,6 +10,7 @@ from PIL import Image
 
 import anyview
 from anyview.api.staging import staged
+from anyview.evaluation.mitsuba_setup import ready_mitsuba
 from anyview.geometry.baseball import baseball
 from anyview.geometry.mesh import Material
 from anyview.scene import PRESETS, PoseStream
@@ -63,7 +64,7 @@ def test_the_print_loses_contrast_and_saturation():
 
 
 def test_few_denoised_paths_agree_with_many(ball):
-    mi.set_variant("scalar_rgb")
+    ready_mitsuba()
     shoot = Shoot.draw(5)
     parts = room(shoot) | {"ball": Replica(ball).shape(shoot, np.eye(3), 1)}
     camera = tracing.sensor(shoot, 1, (96, 96))

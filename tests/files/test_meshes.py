@@ -14,6 +14,7 @@ from PIL import Image
 
 from anyview import limits
 from anyview.errors import InputError
+from anyview.evaluation.mitsuba_setup import ready_mitsuba
 from anyview.files.meshes import encode_glb, read_mesh, write_glb, write_obj
 from anyview.geometry.mesh import Material, Mesh
 
@@ -224,7 +225,7 @@ def test_written_files_read_back_here_and_in_trimesh(tmp_path, write, suffix, of
 
 def test_mitsuba_finds_the_same_texel_at_the_same_place(tmp_path):
     mitsuba = pytest.importorskip("mitsuba")
-    mitsuba.set_variant("scalar_rgb")
+    ready_mitsuba()
     mesh = textured_ball()
     write_obj(mesh, tmp_path / "m.obj")
     scene = mitsuba.load_dict(

@@ -15,7 +15,8 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, normalize
 
 from anyview.colour import linear_to_srgb, srgb_to_linear
-from anyview.errors import InputError, import_extra
+from anyview.errors import InputError
+from anyview.evaluation.mitsuba_setup import ready_mitsuba
 from anyview.geometry.camera import Cameras, normalised
 from anyview.geometry.mesh import Material, Mesh
 from anyview.geometry.raster import NEAR
@@ -28,14 +29,13 @@ _VERTEX_COLOUR_ZOOM = 3
 
 class MitsubaRenderer:
     def __init__(self, meshes: Sequence[Mesh], device: torch.device | str = "cpu") -> None:
-        self._mi = import_extra("mitsuba", "mitsuba")
-        self._mi.set_variant("scalar_rgb")
+        self._mi = ready_mitsuba()
         self._first, self._device = meshes[0], device
         self._scenes = [(self._textured(mesh), self._vertex_coloured(mesh)) for mesh in meshes]
 
     def render(self, cameras: Cameras, size: tuple[int, int], samples: int = 9) -> Rendering:
         """Every mesh is traced along the same rays, at least `samples` in each pixel."""
-        self._mi.set_variant("scalar_rgb")
+        ready_mitsuba()
         cameras = cameras.to("cpu")
         # Mitsuba has no product of two textures, so vertex colours are traced by themselves and
         # multiplied in afterwards, on a grid fine enough for neither to vary much within a cell.

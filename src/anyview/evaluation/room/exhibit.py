@@ -3,11 +3,11 @@
 import dataclasses
 from functools import cached_property
 
-import mitsuba as mi
 import numpy as np
 import torch
 from torch import Tensor
 
+from anyview.evaluation.mitsuba_setup import ready_mitsuba
 from anyview.evaluation.room.developing import develop, metered_gain
 from anyview.evaluation.room.furniture import room
 from anyview.evaluation.room.replica import Replica
@@ -34,7 +34,7 @@ class RoomExhibit(MeshExhibit):
         return Balance(self._replicas[0].points)
 
     def views(self, poses: Poses, size: Size) -> tuple[Tensor, Tensor]:
-        mi.set_variant("scalar_rgb")
+        ready_mitsuba()
         standing = _standing(poses)
         pairs = [self._photograph(shoot, standing, size) for shoot in _shoots(poses)]
         pictures = torch.from_numpy(np.array(pairs)).permute(1, 0, 4, 2, 3).to(self.device) / 255
