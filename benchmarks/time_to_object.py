@@ -52,8 +52,8 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--input-size", type=int)
     parser.add_argument("--cap", type=float, default=10, help="in multiples of our time")
-    parser.add_argument("--steps", type=float, nargs="+", default=(2, 6), help="in 255ths")
-    parser.add_argument("--lambdas", type=float, nargs="+", default=(0.03, 0.3))
+    parser.add_argument("--steps", type=float, nargs="+", default=(3, 6), help="in 255ths")
+    parser.add_argument("--lambdas", type=float, nargs="+", default=(0.03, 0.1))
     given = parser.parse_args()
 
     models = Models.load(model=given.model, input_size=given.input_size)
