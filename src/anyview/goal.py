@@ -10,6 +10,7 @@ from torch.nn import functional
 
 INSATIABLE = 1e4
 _INDIFFERENCE_PER_SOFTNESS = 2.3
+_OUT_OF_PLAY = 90.0  # nats behind, as are classes that the model switches off
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Goal:
         rival = unwanted.logsumexp(-1)
         deficit = rival - wanted.logsumexp(-1)
         if softness is not None:
-            counted = unwanted.isfinite()
+            counted = unwanted >= rival[..., None] - _OUT_OF_PLAY
             average = unwanted.where(counted, 0).sum(-1) / counted.sum(-1)
             share = (_INDIFFERENCE_PER_SOFTNESS * softness).clamp(max=1)
             detour = share * deficit.detach().sigmoid() * (average - rival)

@@ -13,6 +13,7 @@ from PIL import Image
 from torch import nn
 from torch.nn import functional
 
+from anyview.classifier.private import frozen_copy
 from anyview.classifier.probes import probe_pictures
 from anyview.errors import InputError
 from anyview.files.models import load_classifier
@@ -386,3 +387,9 @@ def test_fingerprint_follows_weights_and_preprocessing():
     ]
     assert len({classifier.fingerprint for classifier in variants}) == 4
     assert load(network().train()).fingerprint == variants[0].fingerprint
+
+
+def test_plain_tensor_attributes_follow_the_copy_to_its_device():
+    model = nn.Sequential(nn.Linear(2, 2))
+    model[0].mean = torch.zeros(2)
+    assert frozen_copy(model, torch.device("meta"))[0].mean.is_meta and model[0].mean.is_cpu

@@ -34,6 +34,7 @@ class Classifier:
     crop_fraction: float | None = None
     notes: list[str] = field(default_factory=list)
     stochastic: bool = False
+    switched_off: frozenset[int] = field(default=frozenset(), repr=False)  # classes
     channels_last: bool = False  # whether `module` gives the same answers in that layout
     definition: str = field(default="", repr=False)  # what decides its answers, besides tensors
 

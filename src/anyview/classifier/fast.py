@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from anyview import seeds
 from anyview.classifier.folding import fold_batch_norm
+from anyview.classifier.masks import in_play
 from anyview.classifier.packing import can_pack, pack_weights
 from anyview.classifier.winograd import use_winograd, winograd_pays
 
@@ -63,6 +64,9 @@ def speed_up(module: nn.Module, example: Tensor, bfloat16: bool) -> FastNetwork:
 
 def _rewrites(bfloat16: bool, device: torch.device) -> Iterator[Rewrite]:
     for low_precision in [True, False] if bfloat16 else [False]:
+        if device.type == "mps":  # its average pooling goes back wrongly in channels-last
+            yield Rewrite(folded=True, bfloat16=low_precision)
+            continue
         if not low_precision and winograd_pays(device):
             yield Rewrite(folded=True, channels_last=True, winograd=True)
         if can_pack(device):
@@ -90,10 +94,11 @@ def _rewritten(module: nn.Module, rewrite: Rewrite, example: Tensor) -> nn.Modul
 
 @torch.enable_grad()
 def respond(network: Callable[[Tensor], Tensor], example: Tensor) -> tuple[Tensor, Tensor]:
-    """The logits, and one of their gradients."""
+    """The logits of the classes in play, and one of their gradients."""
     images = example.clone().requires_grad_()
     with seeds.seeded(0, example.device):
         logits = network(images)
+    logits = logits[:, in_play(logits).all(0)]
     (gradient,) = torch.autograd.grad((logits[:, 0] - logits[:, -1]).sum(), images)
     return logits.detach(), gradient.flatten()
 

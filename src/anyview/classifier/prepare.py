@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from anyview import seeds
 from anyview.classifier.classifier import Classifier, checksum, plain_float32
 from anyview.classifier.labels import IMAGENET_CLASSES, Labels
+from anyview.classifier.masks import in_play, switched_off
 from anyview.classifier.network import Network
-from anyview.classifier.outputs import LEAST_PROBABILITY, Output, candidates
+from anyview.classifier.outputs import LEAST_PROBABILITY, Output, candidates, two_sided
 from anyview.classifier.private import PrivateCall, freeze, reachable, unwrapped
 from anyview.classifier.probes import (
     describe,
@@ -60,12 +61,21 @@ def prepare(source: Source, size: tuple[int, int], device: torch.device) -> Clas
             draws = random_state(device) != untouched
             stochastic = _probe_repeats(network, pictures, scores, draws)
             _read_output(network, pictures, scores, logits, notes)
-            _rescale(network, scores if logits is None else logits, notes)
+        logits = scores if logits is None else logits
+        if network.output is Output.PROBABILITIES:
+            logits = (logits + LEAST_PROBABILITY).log()
+        _rescale(network, logits, notes)
+        masked = switched_off(two_sided(logits))
         if not source.from_library:
             _check_inner_normalisation(network, pictures, source, notes)
             _restore_gradient(network, pictures, notes)
     if stochastic:
         notes.append("The model is random: it gives different outputs for the same image.")
+    if masked:
+        notes.append(
+            f"The model seems to switch off {len(masked)} of its {scores.shape[1]} classes, so no "
+            "attack can reach them. They are never drawn as targets."
+        )
     return Classifier(
         name=source.name,
         module=network,
@@ -75,6 +85,7 @@ def prepare(source: Source, size: tuple[int, int], device: torch.device) -> Clas
         crop_fraction=source.crop_fraction,
         notes=notes,
         stochastic=stochastic,
+        switched_off=masked,
         channels_last=not network.needs_contiguous,
         definition=source.code + _describe_function(source.model),
     )
@@ -120,9 +131,12 @@ def _first_run(
             errors.append(error)
     else:
         height, width = pictures.shape[2:]
+        elsewhere = " If it makes tensors of its own on the CPU, give --device cpu."
         raise InputError(
             f"--model {name} fails on {height}x{width} images ({describe(errors[0])}). Check "
             "--input-size, and that it takes [N, 3, H, W] images and returns [N, classes] scores."
+            + elsewhere
+            * (pictures.device.type != "cpu")
         ) from errors[0]
     if network.grey:
         notes.append("The model takes one channel, so images are turned grey for it.")
@@ -169,7 +183,8 @@ def _probe_repeats(network: Network, pictures: Tensor, scores: Tensor, draws: bo
 
 
 def _close(first: Tensor, second: Tensor, tolerance: float) -> bool:
-    largest = float(second.nan_to_num(neginf=0).abs().max())
+    counted = in_play(second) if second.shape[1] > 1 else second.isfinite()
+    largest = float(second[counted].nan_to_num(neginf=0).abs().max())
     return torch.allclose(first, second, rtol=0, atol=tolerance * largest)
 
 
@@ -202,13 +217,11 @@ def _are_probabilities(network: Network, pictures: Tensor, scores: Tensor) -> bo
 
 
 def _rescale(network: Network, logits: Tensor, notes: list[str]) -> None:
-    if network.output is Output.PROBABILITIES:
-        logits = (logits + LEAST_PROBABILITY).log()
     if logits.shape[1] == 1:
         leads = logits.abs().flatten()
     else:
-        finite = logits.where(logits.isfinite(), torch.nan)
-        leads = logits.amax(1) - finite.cpu().nanmedian(1).values.to(logits.device)
+        playing = logits.where(in_play(logits) & logits.isfinite(), torch.nan)
+        leads = logits.amax(1) - playing.cpu().nanmedian(1).values.to(logits.device)
     typical, largest = float(leads.mean()), float(leads.max())
     if typical > LEAD_RANGE[1] or 0 < largest < LEAD_RANGE[0]:
         power = round(math.log2(USUAL_LEAD / typical))

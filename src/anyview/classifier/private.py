@@ -24,6 +24,9 @@ def freeze(module: nn.Module, device: torch.device) -> nn.Module:
     module.float().to(device).eval()
     for parameter in module.parameters():
         parameter.requires_grad_(False)
+    for layer in module.modules():  # `to` leaves behind tensors that are not buffers
+        loose = {name: value for name, value in vars(layer).items() if isinstance(value, Tensor)}
+        vars(layer).update({name: value.to(device) for name, value in loose.items()})
     return module
 
 

@@ -25,7 +25,7 @@ _BRANCH_DAMPING = 2.0
 # Each takes an activation's own arguments after `width`, and tends to its derivative as the width
 # goes to zero.
 def _soft_relu(x: Tensor, width: Tensor, inplace: bool = False) -> Tensor:
-    return (x * width.reciprocal()).sigmoid_()
+    return (x * width.reciprocal().to(x.dtype)).sigmoid_()
 
 
 def _soft_leaky_relu(
@@ -45,7 +45,7 @@ def _soft_relu6(x: Tensor, width: Tensor, inplace: bool = False) -> Tensor:
 
 
 def _soft_silu(x: Tensor, width: Tensor, inplace: bool = False) -> Tensor:
-    stretch = (1 + width.square()).rsqrt()
+    stretch = (1 + width.square()).rsqrt().to(x.dtype)
     return torch.ops.aten.silu_backward(x.new_ones(()).expand_as(x), x * stretch)
 
 

@@ -136,7 +136,8 @@ class Planner:
     def _random_target(self, request: Request, true: Sequence[int], seed: int) -> int:
         classes = list(range(len(self._models.labels)))
         random.Random(seed).shuffle(classes)
-        taken = true or [self._usual_prediction(request)]
+        taken = set(true or [self._usual_prediction(request)])
+        taken.update(*(classifier.switched_off for classifier in self._models.classifiers))
         return next((index for index in classes if index not in taken), classes[0])
 
     def _usual_prediction(self, request: Request) -> int:

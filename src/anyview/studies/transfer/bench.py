@@ -12,7 +12,7 @@ from anyview import seeds
 from anyview.recipes.classic import Classic, Plan
 from anyview.studies.transfer.models import Model
 from anyview.studies.transfer.sample import Batch
-from anyview.studies.transfer.study import Study, shared_classes
+from anyview.studies.transfer.study import Study, target_classes
 from anyview.studies.transfer.tally import Tally
 from anyview.studies.transfer.transformations import TRANSFORMATIONS, one_of_each
 
@@ -82,7 +82,7 @@ class Bench:
     def targets(self, trial: Trial) -> Tensor | None:
         if not trial.least_likely:
             return self.batch.targets
-        logits, shared = self._clean_logits[trial.source], shared_classes(self.study.models)
+        logits, shared = self._clean_logits[trial.source], target_classes(self.study.models)
         candidates = torch.full_like(logits, torch.inf)
         candidates[:, shared] = logits[:, shared]
         return candidates.scatter(1, self.batch.labels[:, None], torch.inf).argmin(1)

@@ -122,7 +122,7 @@ def draw_sample(
     indices = sample.choose(classes, labels, per_class, limit, seed)
     truth, targets = [classes[index] for index in indices], None
     if target is not None:
-        every = sample.choose_targets(target, data, classes, labels, usable, seed)
+        every = sample.choose_targets(target, data, classes, labels, target_classes(models), seed)
         targets = [every[index] for index in indices]
         if same := sum(a == b for a, b in zip(truth, targets, strict=True)):
             notes.append(
@@ -141,3 +141,16 @@ def draw_sample(
 def shared_classes(models: list[Model]) -> list[int]:
     present = torch.stack([model.columns for model in models]) >= 0
     return present.all(0).nonzero().flatten().tolist()
+
+
+def target_classes(models: list[Model]) -> list[int]:
+    """The shared classes that no source switches off, or all of them if that leaves no choice."""
+    shared = shared_classes(models)
+    off = {
+        index
+        for model in models
+        for index, column in enumerate(model.columns.tolist())
+        if model.is_source and column in model.classifier.switched_off
+    }
+    reachable = [index for index in shared if index not in off]
+    return reachable if len(reachable) > 1 else shared
