@@ -8,6 +8,7 @@ from anyview.api.inputs import image_input
 from anyview.api.job import Job
 from anyview.api.models import Models
 from anyview.recipes.revisits import HardPoses
+from anyview.recipes.rounds import Round, Trial
 from anyview.scene import PRESETS, PoseStream
 
 SCENE = PRESETS["paper-3d"]
@@ -40,8 +41,8 @@ def test_half_of_a_wide_step_is_always_drawn_fairly():
     hard = HardPoses(STREAM[[99]].shares, torch.tensor([-1.0]))
     fresh = STREAM[range(8)]
     poses, revisited = hard.revisit(fresh)
-    assert revisited == {1: 0, 3: 0, 5: 0, 7: 0}
-    assert torch.equal(poses.shares[::2], fresh.shares[::2])
+    assert revisited == {4: 0, 5: 0, 6: 0, 7: 0}
+    assert torch.equal(poses.shares[:4], fresh.shares[:4])
 
 
 def test_an_image_revisits_only_once_a_round_has_failed_and_resumes_exactly():
@@ -62,3 +63,21 @@ def test_an_image_revisits_only_once_a_round_has_failed_and_resumes_exactly():
         while not job.search.finished:
             step_together([job])
     assert torch.equal(resumed.search.delta, whole.search.delta)
+
+
+def test_wide_steps_count_no_pose_twice():
+    """A pose just trained on would win for nothing, and flatter the live success."""
+    models = Models.load(model=toy.network(), input_size=toy.SIZE)
+    job = Job(image_input(toy.picture()), models, {"target": 2, "budget": 8})
+    job.start()
+    search, counted = job.search, []
+    search.record.round = Round(8, 1600)
+    search.record.margins = [1.0] * 50
+    search.record.trials = [Trial(8, 50, 8, 30, 32, 1.0, 1.0, 0.9, passed=False)]
+    for _ in range(6):
+        poses = search.prepare_step()
+        search.review(torch.ones(1, len(poses)), search.delta)
+        margins = search.record.margins[-len(poses) :]
+        counted += [seed for seed, margin in zip(poses.seeds, margins, strict=True) if margin == 1]
+    assert len(poses) == 16 and search.record.revisits > 16
+    assert len(set(counted)) == len(counted)

@@ -28,12 +28,14 @@ class HardPoses:
     stubborn: bool = False
 
     def revisit(self, poses: Poses) -> tuple[Poses, dict[int, int]]:
-        """Perhaps move every second one of `poses` near a hard one, and say which went where."""
+        """Move up to half of `poses` near hard ones, and say which went where. They are the last,
+        so the stream can go on from the first pose that was not shown."""
         hardness = (_SAFE_MARGIN - self.margins).clamp(0, _SAFE_MARGIN) / _SAFE_MARGIN
         shares, revisited = poses.shares.clone(), {}
-        for view in range(1, len(poses), 2):
-            generator = torch.Generator().manual_seed(poses.seeds[view])
+        for seed in poses.seeds[(len(poses) + 1) // 2 :]:
+            generator = torch.Generator().manual_seed(seed)
             if torch.rand((), generator=generator) < hardness.sum():
+                view = len(poses) - 1 - len(revisited)
                 revisited[view] = chosen = int(hardness.multinomial(1, generator=generator))
                 shares[view] = self._near(chosen, shares[view], generator)
         return Poses(poses.scene, shares, poses.seeds), revisited
