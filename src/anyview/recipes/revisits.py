@@ -31,7 +31,8 @@ class HardPoses:
         """Move up to half of `poses` near hard ones, and say which went where. They are the last,
         so the stream can go on from the first pose that was not shown."""
         hardness = (_SAFE_MARGIN - self.margins).clamp(0, _SAFE_MARGIN) / _SAFE_MARGIN
-        shares, revisited = poses.shares.clone(), {}
+        shares = poses.shares.clone()
+        revisited: dict[int, int] = {}
         for seed in poses.seeds[(len(poses) + 1) // 2 :]:
             generator = torch.Generator().manual_seed(seed)
             if torch.rand((), generator=generator) < hardness.sum():
